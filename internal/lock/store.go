@@ -1,0 +1,78 @@
+package lock
+
+import (
+	"context"
+	"time"
+)
+
+// TokensPerGrant is how many fencing tokens a grant owns, counting up from its
+// Token: one for each caller that may use it in turn.
+const TokensPerGrant = 256
+
+// Store keeps the queues of all pods. Its methods wait through an outage until
+// their context ends, and then fail with ErrUnavailable.
+type Store interface {
+	// Definition looks a lock up, and fails with ErrUnknownLock if this pod may use no such lock.
+	Definition(ctx context.Context, ref Ref) (*Definition, error)
+	// Definitions lists the locks of this pod's namespace, by name.
+	Definitions(ctx context.Context) ([]*Definition, error)
+	// Acquire queues until the claim is granted. It fails with ErrBusy at the
+	// claim's deadline, and as Claim.Recheck does when the lock changes.
+	// Whatever the failure, the claim's place in the queue is given up.
+	Acquire(ctx context.Context, claim Claim) (Grant, error)
+	// Occupancy says who holds a lock and who waits. On a keyed lock, the empty key means every key.
+	Occupancy(ctx context.Context, ref Ref, key string) (Occupancy, error)
+	// Reachable returns nil, or an ErrUnavailable with the cause. It does not block.
+	Reachable() error
+}
+
+// Grant is a lock that this pod holds.
+type Grant interface {
+	Token() int64
+	// ValidFor is how long the grant is certain to last if nothing more is heard. Once zero, it stays zero.
+	ValidFor() time.Duration
+	// Context ends when the grant is lost, with an ErrLost as its cause. It may also end at release.
+	Context() context.Context
+	// Downgrade turns a write grant into a read grant without letting a writer in between.
+	Downgrade(ctx context.Context) error
+	// Release frees the lock, and fails with ErrLost if it was not held to the end.
+	// If ctx ends first, it and Downgrade fail with ErrUnavailable and complete later.
+	Release(ctx context.Context) error
+}
+
+// Occupancy lists a lock's holders and waiters, each oldest first.
+type Occupancy struct {
+	Holders []Occupant
+	Waiters []Occupant
+}
+
+// Occupant is one holder or waiter.
+type Occupant struct {
+	// Namespace and Pod are empty for a foreign client, such as Curator.
+	Namespace string    `json:"namespace,omitempty"`
+	Pod       string    `json:"pod,omitempty"`
+	PodUID    string    `json:"-"`
+	Container string    `json:"container,omitempty"`
+	Owner     string    `json:"owner,omitempty"`
+	Foreign   bool      `json:"foreign,omitempty"`
+	Key       string    `json:"key,omitempty"`
+	Mode      Mode      `json:"mode,omitempty"`
+	Permits   int       `json:"permits,omitempty"`
+	Since     time.Time `json:"since"`
+}
+
+// Held counts the permits in use on a semaphore, and the holders of any other lock.
+func (o Occupancy) Held() int {
+	held := 0
+	for _, holder := range o.Holders {
+		held += max(holder.Permits, 1)
+	}
+	return held
+}
+
+// Pod identifies the pod that a store acts for.
+type Pod struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid,omitempty"`
+}

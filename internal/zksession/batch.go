@@ -1,0 +1,110 @@
+package zksession
+
+import (
+	"errors"
+	"path"
+	"sync"
+
+	"github.com/go-zookeeper/zk"
+)
+
+const (
+	// MaxWriteBytes bounds the sum of Op.Size in one write.
+	MaxWriteBytes = 256 << 10
+	// maxRequestBytes leaves room for a chroot on every path, within ZooKeeper's 1 MiB.
+	maxRequestBytes = 3 * MaxWriteBytes
+)
+
+// batcher sends the writes that pile up behind the one in flight as one multi,
+// because a quorum write costs about the same whatever it carries.
+type batcher struct {
+	commit func([]Op) ([]Result, error)
+
+	mu      sync.Mutex
+	pending []*pendingWrite
+	busy    bool
+}
+
+type pendingWrite struct {
+	ops     []Op
+	results []Result
+	err     error
+	// alone is set when its batch was refused, perhaps through no fault of its own.
+	alone bool
+	done  chan struct{}
+}
+
+func (b *batcher) write(ops []Op) ([]Result, error) {
+	b.mu.Lock()
+	if !b.busy {
+		b.busy = true
+		b.mu.Unlock()
+		results, err := b.commit(ops)
+		if batch := b.nextBatch(); batch != nil {
+			go b.drain(batch)
+		}
+		return results, err
+	}
+	write := &pendingWrite{ops: ops, done: make(chan struct{})}
+	b.pending = append(b.pending, write)
+	b.mu.Unlock()
+
+	<-write.done
+	if write.alone {
+		return b.commit(ops)
+	}
+	return write.results, write.err
+}
+
+func (b *batcher) drain(batch []*pendingWrite) {
+	for ; batch != nil; batch = b.nextBatch() {
+		var ops []Op
+		for _, write := range batch {
+			ops = append(ops, write.ops...)
+		}
+		results, err := b.commit(ops)
+		refused := err != nil && !errors.Is(err, ErrUnknownOutcome) && !errors.Is(err, ErrEnded)
+		for _, write := range batch {
+			write.err, write.alone = err, refused && len(batch) > 1
+			if err == nil {
+				write.results, results = results[:len(write.ops)], results[len(write.ops):]
+			}
+			close(write.done)
+		}
+	}
+}
+
+// nextBatch takes the writes that can go together, or goes idle and returns nil.
+func (b *batcher) nextBatch() (batch []*pendingWrite) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var (
+		later  []*pendingWrite
+		size   int
+		queues = map[string]bool{}
+	)
+	for _, write := range b.pending {
+		// Fencing tokens come from the zxid, which all of a multi shares, so a batch joins each queue once.
+		queue, bytes := write.footprint()
+		if len(batch) > 0 && (queues[queue] || size+bytes > MaxWriteBytes) {
+			later = append(later, write)
+			continue
+		}
+		batch = append(batch, write)
+		size += bytes
+		queues[queue] = queue != ""
+	}
+	b.pending, b.busy = later, batch != nil
+	return batch
+}
+
+// footprint returns the parent of the sequential nodes that the write makes, if any, and its size.
+func (w *pendingWrite) footprint() (queue string, bytes int) {
+	for _, op := range w.ops {
+		bytes += op.Size()
+		if op.flags&zk.FlagSequence != 0 {
+			queue = path.Dir(op.path)
+		}
+	}
+	return queue, bytes
+}

@@ -1,0 +1,142 @@
+package zksession
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// hostRing hands the client server names rather than addresses, so that each is
+// resolved when it is dialed, and backs off after each round of failures.
+type hostRing struct {
+	ended   <-chan struct{}
+	servers []string
+	next    int
+	tried   int
+	backoff backoff.BackOff
+}
+
+func (r *hostRing) Init(servers []string) error {
+	r.servers = servers
+	// The cap is low because a lease is running out meanwhile.
+	r.backoff = &backoff.ExponentialBackOff{
+		InitialInterval: 50 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: 600 * time.Millisecond,
+	}
+	r.backoff.Reset()
+	return nil
+}
+
+func (r *hostRing) Len() int { return len(r.servers) }
+
+// Next reports a new round only once the session has ended: the client then
+// looks whether it is closed, but it also sleeps for a second.
+func (r *hostRing) Next() (server string, retryStart bool) {
+	if r.tried > 0 && r.tried%len(r.servers) == 0 {
+		select {
+		case <-time.After(r.backoff.NextBackOff()):
+		case <-r.ended:
+		}
+	}
+	r.tried++
+	r.next = (r.next + 1) % len(r.servers)
+	return r.servers[r.next], fired(r.ended)
+}
+
+func (r *hostRing) Connected() {
+	r.tried = 0
+	r.backoff.Reset()
+}
+
+// dial refuses once the session has ended. The client would otherwise open a new
+// session unasked, and writes that were queued for this one would land in it.
+func (s *Session) dial(network, address string, _ time.Duration) (net.Conn, error) {
+	started := time.Now()
+	s.mu.Lock()
+	deadline := started.Add(max(s.patience()/2, time.Second))
+	s.mu.Unlock()
+
+	conn, err := s.connect(network, address, deadline)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil && s.ctx.Err() != nil {
+		_ = conn.Close()
+		err = context.Cause(s.ctx)
+	}
+	if err != nil {
+		s.linkErr = err
+		return nil, err
+	}
+	s.socket = newSocket(conn, deadline, s.opened, socketEvents{
+		handshake: func(timeout time.Duration) { s.onHandshake(started, timeout) },
+		ready:     s.onReady,
+		failed:    func(err error) { s.onFailure(fmt.Errorf("%s: %w", address, err)) },
+	})
+	return s.socket, nil
+}
+
+func (s *Session) connect(network, address string, deadline time.Time) (net.Conn, error) {
+	ctx, cancel := context.WithDeadline(s.ctx, deadline)
+	defer cancel()
+	config, err := s.config.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	if config != nil {
+		return (&tls.Dialer{Config: config}).DialContext(ctx, network, address)
+	}
+	return (&net.Dialer{}).DialContext(ctx, network, address)
+}
+
+func (s *Session) onHandshake(dialed time.Time, timeout time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if timeout != s.config.Timeout && timeout != s.clock.timeout {
+		s.config.Log.Warn("ZooKeeper changed the session timeout to fit its own limits", "asked", s.config.Timeout, "granted", timeout)
+	}
+	s.clock.handshake(dialed, timeout)
+	if err := checkTimeout(timeout, s.config.TickTime); err != nil {
+		s.end(fmt.Errorf("%w: raise the ensemble's maxSessionTimeout, or correct --tick-time", err))
+	}
+	s.checkClock()
+}
+
+func (s *Session) onReady() {
+	s.mu.Lock()
+	s.connected = true
+	close(s.up)
+	reconnected := s.opened
+	s.mu.Unlock()
+	if reconnected {
+		s.config.Log.Info("reconnected to ZooKeeper")
+	}
+	s.changed()
+}
+
+func (s *Session) onFailure(err error) {
+	s.mu.Lock()
+	wasConnected := s.connected
+	if wasConnected {
+		s.up = make(chan struct{})
+	}
+	s.connected, s.linkErr = false, err
+	s.mu.Unlock()
+	if wasConnected && s.ctx.Err() == nil {
+		s.config.Log.Warn("disconnected from ZooKeeper", "error", err)
+		s.changed()
+	}
+}
+
+// disconnect drops the current connection. The client dials again unless the session has ended.
+func (s *Session) disconnect(reason error) {
+	s.mu.Lock()
+	socket := s.socket
+	s.mu.Unlock()
+	if socket != nil {
+		socket.fail(reason)
+	}
+}

@@ -1,0 +1,47 @@
+package zksession
+
+import (
+	"github.com/go-zookeeper/zk"
+)
+
+func (s *Session) absolute(path string) string {
+	if path == "/" && s.chroot != "" {
+		return s.chroot
+	}
+	return s.chroot + path
+}
+
+// Get reads a node. Like every read, it may be behind the leader: see Sync.
+func (s *Session) Get(path string) (data []byte, stat *zk.Stat, err error) {
+	err = s.retry(func() (err error) {
+		data, stat, err = s.conn.Get(s.absolute(path))
+		return err
+	})
+	return data, stat, err
+}
+
+// Children lists a node's children, in no order.
+func (s *Session) Children(path string) (names []string, stat *zk.Stat, err error) {
+	err = s.retry(func() (err error) {
+		names, stat, err = s.conn.Children(s.absolute(path))
+		return err
+	})
+	return names, stat, err
+}
+
+// ACL reads who may do what to a node.
+func (s *Session) ACL(path string) (acl []zk.ACL, stat *zk.Stat, err error) {
+	err = s.retry(func() (err error) {
+		acl, stat, err = s.conn.GetACL(s.absolute(path))
+		return err
+	})
+	return acl, stat, err
+}
+
+// Sync lets this session's server catch up with the leader. Unlike Barrier it writes nothing, and proves nothing.
+func (s *Session) Sync() error {
+	return s.retry(func() error {
+		_, err := s.conn.Sync("/")
+		return err
+	})
+}

@@ -1,0 +1,128 @@
+package zksession
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// WatchData is Get, with a channel that closes when the node changes or goes,
+// or the session ends. It may also close for no reason. A missing node is not watched.
+func (s *Session) WatchData(path string) (data []byte, stat *zk.Stat, changed <-chan struct{}, err error) {
+	changed, err = s.watch(watchKey{path: path}, func(arm bool) (err error) {
+		if arm {
+			data, stat, _, err = s.conn.GetW(s.absolute(path))
+		} else {
+			data, stat, err = s.conn.Get(s.absolute(path))
+		}
+		return err
+	})
+	return data, stat, changed, err
+}
+
+// WatchChildren is to Children what WatchData is to Get.
+func (s *Session) WatchChildren(path string) (names []string, stat *zk.Stat, changed <-chan struct{}, err error) {
+	changed, err = s.watch(watchKey{path: path, children: true}, func(arm bool) (err error) {
+		if arm {
+			names, stat, _, err = s.conn.ChildrenW(s.absolute(path))
+		} else {
+			names, stat, err = s.conn.Children(s.absolute(path))
+		}
+		return err
+	})
+	return names, stat, changed, err
+}
+
+// watch shares one watch among all who wait on a path. The client cannot remove
+// a watch, so one for each caller would pile up behind a long-lived holder.
+func (s *Session) watch(key watchKey, read func(arm bool) error) (<-chan struct{}, error) {
+	shared, armed := s.watches.join(key)
+	err := s.retry(func() error { return read(!armed) })
+	if err == nil {
+		// The end of the session may have passed this watch by.
+		err = context.Cause(s.ctx)
+	}
+	if !armed {
+		s.watches.settle(key, shared, err == nil)
+	}
+	return shared.changed, err
+}
+
+func (s *Session) onWatch(event zk.Event) {
+	path := strings.TrimPrefix(event.Path, s.chroot)
+	if path == "" {
+		path = "/"
+	}
+	if event.Type != zk.EventNodeChildrenChanged {
+		s.watches.fire(watchKey{path: path})
+	}
+	if event.Type == zk.EventNodeChildrenChanged || event.Type == zk.EventNodeDeleted {
+		s.watches.fire(watchKey{path: path, children: true})
+	}
+	if s.config.OnWatch != nil {
+		s.config.OnWatch(path)
+	}
+}
+
+type watchKey struct {
+	path     string
+	children bool
+}
+
+type sharedWatch struct {
+	changed chan struct{}
+	// armed is set once the server is known to have the watch.
+	armed bool
+}
+
+type watchTable struct {
+	mu    sync.Mutex
+	byKey map[watchKey]*sharedWatch
+}
+
+func (t *watchTable) join(key watchKey) (shared *sharedWatch, armed bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	shared = t.byKey[key]
+	if shared == nil {
+		if t.byKey == nil {
+			t.byKey = map[watchKey]*sharedWatch{}
+		}
+		shared = &sharedWatch{changed: make(chan struct{})}
+		t.byKey[key] = shared
+	}
+	return shared, shared.armed
+}
+
+func (t *watchTable) settle(key watchKey, shared *sharedWatch, armed bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if armed {
+		shared.armed = true
+	} else if t.byKey[key] == shared {
+		t.remove(key)
+	}
+}
+
+func (t *watchTable) fire(key watchKey) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.remove(key)
+}
+
+func (t *watchTable) fireAll() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key := range t.byKey {
+		t.remove(key)
+	}
+}
+
+func (t *watchTable) remove(key watchKey) {
+	if shared := t.byKey[key]; shared != nil {
+		close(shared.changed)
+		delete(t.byKey, key)
+	}
+}

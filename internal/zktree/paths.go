@@ -1,0 +1,103 @@
+// Package zktree is the format of everything that zklease keeps in ZooKeeper,
+// for the operator and the sidecar alike:
+//
+//	/zklease
+//	  serving                         exists once every declared lock is published
+//	  namespaces/<namespace>
+//	    definitions/<lock>            a Published, which only the operator writes
+//	      <stamp>                     exists while that revision is current
+//	    locks/<lock>                  the lock's path, unless it declares another
+//
+// Under a lock's path are only lock nodes, in Curator's layout. A keyed lock has
+// that layout once for each key in use, at <path>/<escaped key>.
+package zktree
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/zklease/zklease/internal/lock"
+)
+
+// Format is the version of the data in zklease's nodes. Sidecars outlive an
+// operator upgrade, so it rises only for a change that an older one would misread.
+const Format = 1
+
+// The fixed nodes.
+const (
+	Root = "/zklease"
+	// Serving is readable by all. Without it, a missing definition means "not yet" rather than "no such lock".
+	Serving    = Root + "/serving"
+	Namespaces = Root + "/namespaces"
+)
+
+// The children of a semaphore's node.
+const (
+	GateName   = "locks"
+	LeasesName = "leases"
+)
+
+// NamespaceDir holds everything of one namespace.
+func NamespaceDir(namespace string) string { return Namespaces + "/" + namespace }
+
+// DefinitionsDir holds a namespace's published definitions.
+func DefinitionsDir(namespace string) string { return NamespaceDir(namespace) + "/definitions" }
+
+// DefinitionPath is where a lock's definition is published.
+func DefinitionPath(ref lock.Ref) string { return DefinitionsDir(ref.Namespace) + "/" + ref.Name }
+
+// LocksDir holds a namespace's locks that declare no path.
+func LocksDir(namespace string) string { return NamespaceDir(namespace) + "/locks" }
+
+// DefaultPath is the path of a lock that declares none.
+func DefaultPath(ref lock.Ref) string { return LocksDir(ref.Namespace) + "/" + ref.Name }
+
+// Site is where one lock, or one key of a keyed lock, has its nodes.
+type Site struct {
+	// Base is the lock's path, or the key's node.
+	Base string
+	// Queue is the parent of the tickets: Base itself, or a semaphore's gate.
+	Queue string
+	// Leases is the parent of a semaphore's permits, and empty on other types.
+	Leases string
+}
+
+// Site locates a key. The key is ignored unless the lock is keyed.
+func (p *Published) Site(key string) Site {
+	base := p.Path
+	if p.Keyed {
+		base += "/" + EscapeKey(key)
+	}
+	if p.Type == lock.Semaphore {
+		return Site{Base: base, Queue: base + "/" + GateName, Leases: base + "/" + LeasesName}
+	}
+	return Site{Base: base, Queue: base}
+}
+
+// Dirs lists the site's lasting nodes, parents first.
+func (s Site) Dirs() []string {
+	if s.Leases == "" {
+		return []string{s.Base}
+	}
+	return []string{s.Base, s.Queue, s.Leases}
+}
+
+// EscapeKey names a key's node. ASCII letters, digits, - and _ stay, and every other byte is %XX.
+func EscapeKey(key string) string {
+	var name strings.Builder
+	for _, b := range []byte(key) {
+		if 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || b == '-' || b == '_' {
+			name.WriteByte(b)
+		} else {
+			fmt.Fprintf(&name, "%%%02X", b)
+		}
+	}
+	return name.String()
+}
+
+// UnescapeKey undoes EscapeKey. It reports false for a name that no key has, which a foreign client may have made.
+func UnescapeKey(name string) (key string, ok bool) {
+	key, err := url.PathUnescape(name)
+	return key, err == nil && EscapeKey(key) == name
+}
