@@ -1,0 +1,7 @@
+# One holder at a time, which may take the lock again with the reenter option.
+apiVersion: zklease.dev/v1alpha1
+kind: DistributedLock
+metadata:
+  name: ledger
+spec:
+  type: ReentrantMutex
