@@ -31,7 +31,7 @@ type Grant interface {
 	Token() int64
 	// ValidFor is how long the grant is certain to last if nothing more is heard. Once zero, it stays zero.
 	ValidFor() time.Duration
-	// Context ends when the grant is lost, with an ErrLost as its cause. It may also end at release.
+	// Context ends when the grant is lost, with the reason as its cause. It may also end at release.
 	Context() context.Context
 	// Downgrade turns a write grant into a read grant without letting a writer in between.
 	Downgrade(ctx context.Context) error

@@ -40,6 +40,15 @@ func NextSuffix(parent *zk.Stat) int64 {
 // NewStem returns the unique start of a node's name, by which its maker can find it after a lost reply.
 func NewStem() string { return "_c_" + uuid.NewString() + "-" }
 
+// PermitName is the name, less the suffix, of one of the permits that a ticket
+// takes. The index keeps them apart even after the suffix has stuck at the top.
+func PermitName(stem string, index int) string {
+	if index > 0 {
+		stem += strconv.Itoa(index) + "-"
+	}
+	return stem + string(KindPermit)
+}
+
 // Node is a parsed lock node: Name is Stem, Kind and the suffix.
 type Node struct {
 	Name   string

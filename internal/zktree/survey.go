@@ -92,7 +92,7 @@ func listNodes(reader Reader, parent string) ([]Node, error) {
 			nodes = append(nodes, node)
 		}
 	}
-	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Suffix, b.Suffix) })
+	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Or(cmp.Compare(a.Suffix, b.Suffix), cmp.Compare(a.Stem, b.Stem)) })
 	return nodes, err
 }
 
@@ -104,9 +104,10 @@ func listSite(reader Reader, published *Published, key string) ([]Entry, error) 
 		if err != nil {
 			return nil, err
 		}
-		for i, node := range permits {
-			if i == 0 || node.Stem == "" || node.Stem != permits[i-1].Stem {
-				entries = append(entries, Entry{Key: key, Granted: true})
+		stem := ""
+		for _, node := range permits {
+			if stem == "" || !strings.HasPrefix(node.Stem, stem) {
+				entries, stem = append(entries, Entry{Key: key, Granted: true}), node.Stem
 			}
 			entry := &entries[len(entries)-1]
 			entry.Paths, entry.Permits = append(entry.Paths, site.Leases+"/"+node.Name), entry.Permits+1

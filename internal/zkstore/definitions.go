@@ -1,0 +1,143 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+)
+
+// definition is a published definition as one session read it. It is outdated when that session ends.
+type definition struct {
+	*zktree.Published
+	session *zksession.Session
+	stamp   string
+}
+
+// stillCurrent is the first operation of every write that could lead to a grant.
+func (d *definition) stillCurrent() zksession.Op {
+	return zksession.Check(d.stamp, zksession.AnyVersion)
+}
+
+var errNotServing = lock.Errorf(lock.ErrUnavailable,
+	"the operator has not published its locks to this ZooKeeper: check that it is running and uses the same connect string; after a loss of data it first waits for old holders")
+
+// Definition implements lock.Store.
+func (s *Store) Definition(ctx context.Context, ref lock.Ref) (*lock.Definition, error) {
+	def, err := s.definition(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return &def.Definition, nil
+}
+
+func (s *Store) definition(ctx context.Context, ref lock.Ref) (*definition, error) {
+	s.mu.Lock()
+	def := s.definitions[ref]
+	s.mu.Unlock()
+	if def != nil && !def.IsOutdated() {
+		return def, nil
+	}
+	for notServing := false; ; notServing = true {
+		def, err := read(ctx, s, func(session *zksession.Session) (*definition, error) { return s.load(session, ref) })
+		if notServing && errors.Is(err, errNoAnswer) {
+			return nil, errNotServing
+		}
+		if !errors.Is(err, errNotServing) || !pause(ctx, 250*time.Millisecond) {
+			return def, err
+		}
+	}
+}
+
+func (s *Store) load(session *zksession.Session, ref lock.Ref) (*definition, error) {
+	node := zktree.DefinitionPath(ref)
+	data, _, outdated, err := session.WatchData(node)
+	if errors.Is(err, zk.ErrNoNode) {
+		// This server may be behind, or the operator may not have got this far.
+		if err := checkServing(session); err != nil {
+			return nil, err
+		}
+		data, _, outdated, err = session.WatchData(node)
+	}
+	if errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNoAuth) && ref.Namespace != s.pod.Namespace {
+		return nil, lock.ErrUnknownLock
+	}
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	published, err := zktree.DecodePublished(data)
+	if err != nil {
+		return nil, lock.Errorf(lock.ErrUnavailable, "lock %s: %v", ref, err)
+	}
+	if ref.Namespace != s.pod.Namespace && !slices.Contains(published.SharedWith, s.pod.Namespace) {
+		return nil, lock.ErrUnknownLock
+	}
+	published.Outdated = outdated
+	def := &definition{Published: published, session: session, stamp: zktree.StampPath(ref, data)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.definitions[ref] = def
+	return def, nil
+}
+
+func checkServing(session *zksession.Session) error {
+	if err := session.Sync(); err != nil {
+		return err
+	}
+	_, _, err := session.Get(zktree.Serving)
+	if errors.Is(err, zk.ErrNoNode) {
+		return errNotServing
+	}
+	return unavailable(err)
+}
+
+// explain turns ZooKeeper's refusal into advice. A wrong password shows only here.
+func (s *Store) explain(err error) error {
+	if errors.Is(err, zk.ErrNoAuth) {
+		return lock.Errorf(lock.ErrUnavailable, "ZooKeeper refused this sidecar (%v): check that --credentials-file holds the credentials of namespace %s",
+			err, s.pod.Namespace)
+	}
+	return unavailable(err)
+}
+
+// Definitions implements lock.Store. It leaves no watches, since a namespace can have thousands of locks.
+func (s *Store) Definitions(ctx context.Context) ([]*lock.Definition, error) {
+	return read(ctx, s, func(session *zksession.Session) ([]*lock.Definition, error) {
+		if err := checkServing(session); err != nil {
+			return nil, err
+		}
+		names, _, err := session.Children(zktree.DefinitionsDir(s.pod.Namespace))
+		if err != nil && !errors.Is(err, zk.ErrNoNode) {
+			return nil, s.explain(err)
+		}
+		slices.Sort(names)
+		all := make([]*lock.Definition, len(names))
+		var reads errgroup.Group
+		reads.SetLimit(parallelCalls)
+		for i, name := range names {
+			reads.Go(func() error {
+				data, _, err := session.Get(zktree.DefinitionPath(lock.Ref{Namespace: s.pod.Namespace, Name: name}))
+				if errors.Is(err, zk.ErrNoNode) {
+					return nil
+				}
+				if err != nil {
+					return err
+				}
+				published, err := zktree.DecodePublished(data)
+				if err == nil {
+					all[i] = &published.Definition
+				}
+				return err
+			})
+		}
+		err = reads.Wait()
+		return slices.DeleteFunc(all, func(def *lock.Definition) bool { return def == nil }), s.explain(err)
+	})
+}

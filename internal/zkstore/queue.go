@@ -1,0 +1,214 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+)
+
+const ephemeralSequential = zk.FlagEphemeral | zk.FlagSequence
+
+// enqueue makes a ticket. One write checks the definition, makes the node, and
+// returns its zxid and the length of the queue.
+func (r *request) enqueue() (*ticket, error) {
+	t := r.newTicket()
+	stem, kind := zktree.NewStem(), zktree.KindMutex
+	switch r.claim.Mode {
+	case lock.Read:
+		kind = zktree.KindRead
+	case lock.Write:
+		kind = zktree.KindWrite
+	}
+	// Most keys are not in use, so their nodes are made in the same write.
+	for newKey := r.def.Keyed; ; newKey = false {
+		ops := []zksession.Op{r.def.stillCurrent()}
+		if newKey {
+			for _, dir := range t.site.Dirs() {
+				ops = append(ops, zksession.Create(dir, nil, t.acl, 0))
+			}
+		}
+		ops = append(ops,
+			zksession.Create(t.site.Queue+"/"+stem+string(kind), t.written, t.acl, ephemeralSequential),
+			zksession.Set(t.site.Queue, nil, zksession.AnyVersion))
+
+		results, err := t.session.Write(ops...)
+		switch {
+		case err == nil:
+			queue := results[len(results)-1].Stat
+			t.enqueued(results[len(results)-2].Path, queue.Mzxid, queue.NumChildren == 1)
+			return t, nil
+		case errors.Is(err, zksession.ErrUnknownOutcome):
+			return t, t.adopt(stem)
+		case isStale(err):
+			return nil, r.stale()
+		case errors.Is(err, zk.ErrNoNode):
+			if err := r.makeDirs(t.site); err != nil {
+				return nil, err
+			}
+		case !newKey || !errors.Is(err, zk.ErrNodeExists):
+			return nil, err
+		}
+	}
+}
+
+// adopt finds out whether a create whose reply was lost made the ticket.
+func (t *ticket) adopt(stem string) error {
+	ours, _, err := t.findAfterLostReply(t.site.Queue, stem)
+	if err != nil {
+		return err
+	}
+	if len(ours) == 0 {
+		if t.keyed {
+			t.pruneKey()
+		}
+		return startOver("the connection to ZooKeeper broke")
+	}
+	_, stat, err := t.session.Get(ours[0])
+	if errors.Is(err, zk.ErrNoNode) {
+		return errTicketGone
+	}
+	if err != nil {
+		return err
+	}
+	t.enqueued(ours[0], stat.Czxid, false)
+	return nil
+}
+
+// findAfterLostReply returns the paths of the children that begin with stem, and the number of all.
+func (t *ticket) findAfterLostReply(parent, stem string) (ours []string, total int, err error) {
+	if err := t.session.Barrier(); err != nil {
+		return nil, 0, err
+	}
+	names, _, err := t.session.Children(parent)
+	if err != nil && !errors.Is(err, zk.ErrNoNode) {
+		// A node that we cannot look for would block its queue for as long as the session lives.
+		t.session.Close()
+		return nil, 0, err
+	}
+	// The node with the note comes first.
+	slices.SortFunc(names, func(a, b string) int { return len(a) - len(b) })
+	for _, name := range names {
+		if strings.HasPrefix(name, stem) {
+			ours = append(ours, parent+"/"+name)
+		}
+	}
+	return ours, len(names), nil
+}
+
+var errTicketGone = startOver("the request's node was deleted from ZooKeeper")
+
+// isStale reports whether a write failed at definition.stillCurrent.
+func isStale(err error) bool {
+	refusal, refused := errors.AsType[*zksession.OpError](err)
+	return refused && refusal.Index == 0
+}
+
+func (r *request) stale() error {
+	return startOver("the definition of lock %s is being changed or repaired: check that the operator is running", r.def.Ref)
+}
+
+// makeDirs makes what a site lacks. Curator's parents vanish when they are empty,
+// so an open lock's are made from the top. A sealed lock's own node is the operator's to make.
+func (r *request) makeDirs(site zktree.Site) error {
+	session, acl := r.def.session, r.def.ACL
+	if r.def.Open {
+		if err := session.Ensure(r.def.Path, acl, acl); err != nil {
+			return err
+		}
+	} else if _, _, err := session.Get(r.def.Path); errors.Is(err, zk.ErrNoNode) {
+		return startOver("the node %s of lock %s is missing: check that the operator is running", r.def.Path, r.def.Ref)
+	}
+	for _, dir := range site.Dirs() {
+		if dir == r.def.Path {
+			continue
+		}
+		_, _, err := session.WriteSurely(r.def.stillCurrent(), zksession.Create(dir, nil, acl, 0))
+		if isStale(err) {
+			return r.stale()
+		}
+		// NoNode is a key that was pruned again meanwhile, which the next try notices.
+		if err != nil && !errors.Is(err, zk.ErrNodeExists) && !errors.Is(err, zk.ErrNoNode) {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitFront returns once a fresh listing has the ticket with nothing in its way.
+// That the predecessor went proves nothing: a downgrade may have replaced it, or the ticket may be gone too.
+func (r *request) awaitFront(ctx context.Context, t *ticket) error {
+	list := func() (names []string, changed <-chan struct{}, err error) {
+		names, _, err = t.session.Children(t.site.Queue)
+		return names, nil, err
+	}
+	for {
+		names, queueChanged, err := list()
+		if err != nil && !errors.Is(err, zk.ErrNoNode) {
+			return err
+		}
+		blocker, listed := zktree.Blocker(names, t.node)
+		if !listed {
+			return errTicketGone
+		}
+		if blocker == "" {
+			return nil
+		}
+
+		// A semaphore's gate is held only in passing while there is room.
+		var room room
+		if t.site.Leases != "" && r.hurried() {
+			if room, err = r.room(t); err != nil {
+				return err
+			}
+		}
+		data, _, changed, err := t.session.WatchData(path.Join(t.site.Queue, blocker))
+		switch {
+		case errors.Is(err, zk.ErrNoNode):
+			continue
+		case errors.Is(err, zk.ErrNoAuth) && queueChanged == nil:
+			// A foreign client may keep its node unreadable, which leaves the whole queue to watch.
+			list = func() (names []string, changed <-chan struct{}, err error) {
+				names, _, changed, err = t.session.WatchChildren(t.site.Queue)
+				return names, changed, err
+			}
+			continue
+		case errors.Is(err, zk.ErrNoAuth):
+			changed = queueChanged
+		case err != nil:
+			return err
+		}
+
+		transient := false
+		if r.hurried() {
+			ahead, _ := zktree.DecodeNote(data)
+			transient = ahead.MayLinger || room.lingering || room.free >= max(r.claim.Permits, ahead.Permits, 1)
+		}
+		if err := r.await(ctx, transient, changed, room.changed); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitRecycling waits outside a queue whose suffixes are nearly used up, so that it can drain and be made anew.
+func (r *request) awaitRecycling(ctx context.Context, site zktree.Site) error {
+	for {
+		_, stat, changed, err := r.def.session.WatchData(site.Queue)
+		if errors.Is(err, zk.ErrNoNode) || err == nil && zktree.NextSuffix(stat) < zktree.WornOutFrom {
+			return startOver("the queue of lock %s was being made anew", r.def.Ref)
+		}
+		if err != nil {
+			return err
+		}
+		if err := r.await(ctx, true, changed, nil); err != nil {
+			return err
+		}
+	}
+}

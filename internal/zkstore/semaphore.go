@@ -1,0 +1,131 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+)
+
+// room is what a semaphore has to give.
+type room struct {
+	free int
+	// lingering means that a permit may be about to come back. It is looked for only on behalf of a hurried request.
+	lingering bool
+	changed   <-chan struct{}
+}
+
+func (r *request) room(t *ticket) (room, error) {
+	names, _, changed, err := t.session.WatchChildren(t.site.Leases)
+	for errors.Is(err, zk.ErrNoNode) {
+		if err := r.makeDirs(t.site); err != nil {
+			return room{}, err
+		}
+		names, _, changed, err = t.session.WatchChildren(t.site.Leases)
+	}
+	found := room{free: r.def.Permits - len(names), changed: changed}
+	if found.free < r.claim.Permits && r.hurried() {
+		found.lingering = t.anyLingers(names)
+	}
+	return found, err
+}
+
+// anyLingers reads the newest permits' notes, as only a young node lingers.
+func (t *ticket) anyLingers(permits []string) bool {
+	const newest = 16
+	suffix := func(name string) string { return name[strings.LastIndexByte(name, '-')+1:] }
+	slices.SortFunc(permits, func(a, b string) int { return strings.Compare(suffix(b), suffix(a)) })
+	return slices.ContainsFunc(permits[:min(len(permits), newest)], func(name string) bool {
+		data, _, err := t.session.Get(t.site.Leases + "/" + name)
+		note, _ := zktree.DecodeNote(data)
+		return note.MayLinger || errors.Is(err, zk.ErrNoNode)
+	})
+}
+
+// takePermits waits at the head of the gate for room, and trades the ticket for its permits.
+func (r *request) takePermits(ctx context.Context, t *ticket) error {
+	for taken := 0; taken < r.claim.Permits; {
+		room, err := r.room(t)
+		if err != nil {
+			return err
+		}
+		if room.free < r.claim.Permits-taken {
+			if err := r.await(ctx, room.lingering, room.changed, nil); err != nil {
+				return err
+			}
+			continue
+		}
+
+		var inUse int
+		taken, inUse, err = r.createPermits(t, taken)
+		switch {
+		case isStale(err) && r.def.IsOutdated():
+			err = r.refresh(ctx)
+		case isStale(err):
+			err = r.stale()
+		case errors.Is(err, zk.ErrNoNode):
+			// If it was the permits' parent that vanished, the ticket keeps its place.
+			if _, _, err = t.session.Get(t.site.Queue + "/" + t.node.Name); errors.Is(err, zk.ErrNoNode) {
+				err = errTicketGone
+			}
+		case err == nil && inUse > r.def.Permits:
+			// Curator does not check that it still has the gate, so it can slip a permit in.
+			err = startOver("another client took permits of lock %s out of turn", r.def.Ref)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createPermits makes as many of the missing permits as fit in a write. The write
+// that makes the last also leaves the gate, and counts the permits in use.
+func (r *request) createPermits(t *ticket, had int) (have, inUse int, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	gate := t.site.Queue + "/" + t.node.Name
+	t.caller.Since, t.mayLinger = time.Now(), r.claim.MayLinger && time.Since(t.created) < tendInterval
+	note := t.note()
+
+	ops, size := []zksession.Op{r.def.stillCurrent()}, 0
+	for have = had; have < r.claim.Permits && size < zksession.MaxWriteBytes/2; have++ {
+		var data []byte
+		if have == 0 {
+			data = note
+		}
+		op := zksession.Create(t.site.Leases+"/"+zktree.PermitName(t.node.Stem, have), data, r.def.ACL, ephemeralSequential)
+		ops, size = append(ops, op), size+op.Size()
+	}
+	if have == r.claim.Permits {
+		ops = append(ops, zksession.Delete(gate, zksession.AnyVersion))
+	}
+	results, err := t.session.Write(append(ops, zksession.Set(t.site.Leases, nil, zksession.AnyVersion))...)
+
+	permits := slices.Clone(t.paths[1:])
+	switch {
+	case err == nil:
+		for _, result := range results[1 : 1+have-had] {
+			permits = append(permits, result.Path)
+		}
+		inUse = int(results[len(results)-1].Stat.NumChildren)
+	case errors.Is(err, zksession.ErrUnknownOutcome):
+		if permits, inUse, err = t.findAfterLostReply(t.site.Leases, t.node.Stem); err != nil {
+			return had, 0, err
+		}
+	default:
+		return had, 0, err
+	}
+	if len(permits) == r.claim.Permits {
+		t.paths, t.written = permits, note
+	} else {
+		t.paths = append([]string{gate}, permits...)
+	}
+	return len(permits), inUse, nil
+}

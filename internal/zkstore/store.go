@@ -1,0 +1,140 @@
+// Package zkstore keeps locks in ZooKeeper, in the layouts of Curator's recipes.
+//
+// A mutex and a read-write lock are one queue of tickets. A semaphore is that
+// queue as a gate, whose head waits until there is room for its permits.
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+)
+
+// Store is one pod's lock.Store.
+type Store struct {
+	pod    lock.Pod
+	keeper *zksession.Keeper
+	log    *slog.Logger
+
+	// unfinished counts the calls in progress, with those that their callers have left.
+	unfinished atomic.Int64
+
+	mu          sync.Mutex
+	definitions map[lock.Ref]*definition
+	tickets     map[*ticket]struct{}
+}
+
+// New returns a store on the keeper's sessions. It works while Run does.
+func New(keeper *zksession.Keeper, pod lock.Pod, log *slog.Logger) *Store {
+	return &Store{pod: pod, keeper: keeper, log: log, definitions: map[lock.Ref]*definition{}, tickets: map[*ticket]struct{}{}}
+}
+
+// Run keeps a session open until ctx ends. It then gives waiters a moment to
+// leave their queues. Locks that are still held stay until the session expires.
+func (s *Store) Run(ctx context.Context) {
+	sessionCtx, closeSession := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { s.keeper.Run(sessionCtx) })
+	running.Go(func() { s.tendUntil(ctx) })
+
+	<-ctx.Done()
+	for deadline := time.Now().Add(time.Second); s.unfinished.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	closeSession()
+	running.Wait()
+}
+
+// Reachable implements lock.Store.
+func (s *Store) Reachable() error {
+	_, err := s.keeper.Current()
+	return unavailable(err)
+}
+
+// Occupancy implements lock.Store.
+func (s *Store) Occupancy(ctx context.Context, ref lock.Ref, key string) (lock.Occupancy, error) {
+	def, err := s.definition(ctx, ref)
+	if err != nil {
+		return lock.Occupancy{}, err
+	}
+	return read(ctx, s, func(session *zksession.Session) (lock.Occupancy, error) {
+		if err := session.Sync(); err != nil {
+			return lock.Occupancy{}, err
+		}
+		entries, err := zktree.Survey(session, def.Published, key)
+		return zktree.Occupancy(entries), unavailable(err)
+	})
+}
+
+// read runs call on a connected session, and again on the next if that one ends.
+func read[T any](ctx context.Context, s *Store, call func(*zksession.Session) (T, error)) (T, error) {
+	return detached(ctx, s, nil, func() (value T, err error) {
+		for {
+			session, err := s.keeper.Await(ctx)
+			if err != nil {
+				return value, unavailable(err)
+			}
+			if value, err = call(session); err == nil || session.Context().Err() == nil {
+				return value, err
+			}
+		}
+	})
+}
+
+var errNoAnswer = lock.Errorf(lock.ErrUnavailable, "ZooKeeper did not answer in time")
+
+// detached returns when call does or ctx ends. A call to ZooKeeper cannot be
+// taken back, so call runs on, and undo is given a success that came too late.
+func detached[T any](ctx context.Context, s *Store, undo func(T), call func() (T, error)) (T, error) {
+	type outcome struct {
+		value T
+		err   error
+	}
+	done := make(chan outcome)
+	s.unfinished.Add(1)
+	go func() {
+		defer s.unfinished.Add(-1)
+		value, err := call()
+		select {
+		case done <- outcome{value, err}:
+		case <-ctx.Done():
+			if err == nil && undo != nil {
+				undo(value)
+			}
+		}
+	}()
+	select {
+	case result := <-done:
+		return result.value, result.err
+	case <-ctx.Done():
+		var none T
+		if err := s.Reachable(); err != nil {
+			return none, err
+		}
+		return none, errNoAnswer
+	}
+}
+
+func unavailable(err error) error {
+	if err == nil || errors.Is(err, lock.ErrUnavailable) {
+		return err
+	}
+	return lock.Errorf(lock.ErrUnavailable, "%v", err)
+}
+
+// pause reports false if ctx ended first.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,87 @@
+package zkstore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zksession"
+)
+
+const (
+	// tendInterval is also the age from which a ticket is tended. Most are gone by then, and cost nothing more.
+	tendInterval  = 250 * time.Millisecond
+	parallelCalls = 16
+)
+
+// tendUntil looks after the tickets that last. It looks only at memory, and calls ZooKeeper when something has changed.
+func (s *Store) tendUntil(ctx context.Context) {
+	for pause(ctx, tendInterval) {
+		var lasting []*ticket
+		s.mu.Lock()
+		maps.DeleteFunc(s.definitions, func(_ lock.Ref, def *definition) bool { return def.IsOutdated() })
+		for t := range s.tickets {
+			if time.Since(t.created) >= tendInterval {
+				lasting = append(lasting, t)
+			}
+		}
+		s.mu.Unlock()
+
+		var calls errgroup.Group
+		calls.SetLimit(parallelCalls)
+		for _, t := range lasting {
+			if !t.mu.TryLock() {
+				continue
+			}
+			note, watch := t.chores()
+			t.mu.Unlock()
+			if note || watch {
+				calls.Go(t.tend)
+			}
+		}
+		if err := calls.Wait(); err != nil && !errors.Is(err, zksession.ErrEnded) {
+			s.log.Debug("cannot tend a lock node", "error", err)
+		}
+	}
+}
+
+// chores says whether the ticket's note needs writing, and whether its node needs watching. The caller holds t.mu.
+func (t *ticket) chores() (note, watch bool) {
+	if len(t.paths) == 0 || t.ctx.Err() != nil {
+		return false, false
+	}
+	if t.mayLinger || t.party != nil && !bytes.Equal(t.note(), t.written) {
+		t.mayLinger, t.noteStale = false, true
+	}
+	select {
+	case <-t.ownChanged:
+		t.ownChanged = nil
+	default:
+	}
+	return t.noteStale, t.granted && t.ownChanged == nil
+}
+
+// tend keeps status true, and lets a holder learn that someone has deleted its node.
+func (t *ticket) tend() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	writeNote, watch := t.chores()
+	var err error
+	if writeNote {
+		t.written, t.noteStale = t.note(), false
+		_, _, err = t.session.WriteSurely(zksession.Set(t.paths[0], t.written, zksession.AnyVersion))
+	}
+	if watch {
+		_, _, t.ownChanged, err = t.session.WatchData(t.paths[0])
+	}
+	if t.granted && errors.Is(err, zk.ErrNoNode) {
+		t.lose(errNodeDeleted)
+	}
+	return err
+}
