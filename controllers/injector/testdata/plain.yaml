@@ -1,0 +1,5 @@
+metadata:
+  labels: {zklease.dev/inject: "true"}
+spec:
+  containers:
+    - {name: app, image: app}
