@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"syscall"
 )
 
 // Ports lie below the range that kernels give to outgoing connections, so that none is taken
@@ -41,8 +42,8 @@ func FreeAddr() (string, error) {
 // CheckFree says why nothing could listen on addr, if so.
 func CheckFree(addr string) error {
 	// A process forked meanwhile would keep the probe's socket open until it execs.
-	starting.Lock()
-	defer starting.Unlock()
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	probe, err := net.Listen("tcp", addr)
 	if err != nil {
 		return err

@@ -11,9 +11,6 @@ import (
 	"time"
 )
 
-// starting is held while a child is between fork and exec.
-var starting sync.Mutex
-
 // Process is a child that can be stopped, frozen and started again. On Linux it dies with its
 // parent. Its methods are safe for concurrent use.
 type Process struct {
@@ -50,10 +47,7 @@ func (p *Process) launch() error {
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.Env = CleanEnv()
 	cmd.SysProcAttr = DieWithParent()
-	starting.Lock()
-	err = cmd.Start()
-	starting.Unlock()
-	if err != nil {
+	if err := cmd.Start(); err != nil {
 		return err
 	}
 	exited := make(chan struct{})
@@ -159,6 +153,17 @@ func (p *Process) LogTail() string {
 	return strings.Join(lines[max(0, len(lines)-30):], "\n")
 }
 
+// Crashes returns the first data race or panic in the output of a Go program, if there is one.
+func (p *Process) Crashes() error {
+	output := p.Output()
+	for _, mark := range []string{"WARNING: DATA RACE", "panic: ", "panic serving", "fatal error: "} {
+		if at := strings.Index(output, mark); at >= 0 {
+			return fmt.Errorf("%s reported:\n%.6000s", filepath.Base(p.Command[0]), output[at:])
+		}
+	}
+	return nil
+}
+
 // CleanEnv returns the environment without ZKLEASE_* variables, so that a child is not configured
 // by a shell that has sourced .local/env.
 func CleanEnv() []string {
@@ -169,4 +174,12 @@ func CleanEnv() []string {
 		}
 	}
 	return env
+}
+
+// WriteExecutable writes a script that can be run at once. A child forked while the file is open
+// for writing would make that fail with "text file busy".
+func WriteExecutable(path, text string) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return os.WriteFile(path, []byte(text), 0o700)
 }
