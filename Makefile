@@ -51,8 +51,9 @@ soak: ## Run random faults under load (FAULTS, OPERATIONS, SEED).
 e2e: ## Test the chart with real pods.
 	hack/e2e.sh
 
-lint: ## Run golangci-lint and shellcheck (PACKAGES).
+lint: ## Run go vet, golangci-lint and shellcheck (PACKAGES).
 	@hack/tools.sh lint
+	go vet -tags e2e $(PACKAGES)
 	golangci-lint run $(PACKAGES)
 	git ls-files --cached --others --exclude-standard '*.sh' .ci/run | xargs shellcheck -x
 
