@@ -19,8 +19,8 @@ type Claim struct {
 	// MayLinger warns others that the grant can outlast its callers by a
 	// moment, so that a try waits for it before it reports the lock busy.
 	MayLinger bool
-	// Party, if set, says who uses the place now, for status. It overrides Caller.
-	Party func() Party
+	// Party, if set, says who uses the place now, for status. It returns the same pointer until that changes.
+	Party func() *Party
 }
 
 // Caller describes who asked. It is for display and confers nothing. The JSON form is stored.
@@ -39,9 +39,13 @@ type Party struct {
 	Behind []Caller `json:"behind,omitempty"`
 }
 
-// Expired reports whether the claim's deadline has passed.
-func (c *Claim) Expired() bool {
-	return !c.Deadline.IsZero() && !time.Now().Before(c.Deadline)
+// Callers returns Party, or its like for a claim that Caller makes alone.
+func (c *Claim) Callers() func() *Party {
+	if c.Party != nil {
+		return c.Party
+	}
+	alone := &Party{Front: []Caller{c.Caller}}
+	return func() *Party { return alone }
 }
 
 // Recheck brings c.Lock up to date, and fails if the claim can no longer be granted on it.

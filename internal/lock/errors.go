@@ -19,6 +19,12 @@ var (
 	ErrUnavailable   = errors.New("the store is out of reach")
 )
 
+// BusyError is an ErrBusy that names a holder. Pod is empty and Foreign false if it is in the caller's own pod.
+type BusyError struct{ Holder Occupant }
+
+func (e *BusyError) Error() string { return ErrBusy.Error() }
+func (e *BusyError) Unwrap() error { return ErrBusy }
+
 // Errorf returns an error of the given kind whose text is the message alone,
 // because that text is shown to users as it stands.
 func Errorf(kind error, format string, args ...any) error {

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -16,9 +17,9 @@ type Store interface {
 	Definition(ctx context.Context, ref Ref) (*Definition, error)
 	// Definitions lists the locks of this pod's namespace, by name.
 	Definitions(ctx context.Context) ([]*Definition, error)
-	// Acquire queues until the claim is granted. It fails with ErrBusy at the
-	// claim's deadline, and as Claim.Recheck does when the lock changes.
-	// Whatever the failure, the claim's place in the queue is given up.
+	// Acquire queues until the claim is granted. It fails with ErrBusy (a
+	// *BusyError if it can) at the claim's deadline, and as Claim.Recheck does when
+	// the lock changes. Whatever the failure, the claim's place is given up.
 	Acquire(ctx context.Context, claim Claim) (Grant, error)
 	// Occupancy says who holds a lock and who waits. On a keyed lock, the empty key means every key.
 	Occupancy(ctx context.Context, ref Ref, key string) (Occupancy, error)
@@ -59,6 +60,20 @@ type Occupant struct {
 	Mode      Mode      `json:"mode,omitempty"`
 	Permits   int       `json:"permits,omitempty"`
 	Since     time.Time `json:"since"`
+}
+
+// String names the occupant in a sentence.
+func (o Occupant) String() string {
+	who := "pod " + o.Pod
+	if o.Foreign {
+		who = "a foreign client"
+	} else if o.Pod == "" {
+		who = "this pod"
+	}
+	if o.Owner != "" {
+		who += fmt.Sprintf(" (%q)", o.Owner)
+	}
+	return who
 }
 
 // Held counts the permits in use on a semaphore, and the holders of any other lock.

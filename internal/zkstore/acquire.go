@@ -84,6 +84,11 @@ func (r *request) attempt(ctx context.Context) (*ticket, error) {
 	if err := r.advance(ctx, t); err != nil {
 		r.verdict.Store(new(r.explain(err)))
 		t.discard()
+		if errors.Is(err, lock.ErrBusy) && ctx.Err() == nil {
+			if holder, found := zktree.OldestHolder(t.session, r.def.Published, r.claim.Key); found {
+				return nil, &lock.BusyError{Holder: holder}
+			}
+		}
 		return nil, err
 	}
 	return t, nil

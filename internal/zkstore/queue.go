@@ -36,7 +36,7 @@ func (r *request) enqueue() (*ticket, error) {
 			}
 		}
 		ops = append(ops,
-			zksession.Create(t.site.Queue+"/"+stem+string(kind), t.written, t.acl, ephemeralSequential),
+			zksession.Create(t.site.Queue+"/"+stem+string(kind), t.note(), t.acl, ephemeralSequential),
 			zksession.Set(t.site.Queue, nil, zksession.AnyVersion))
 
 		results, err := t.session.Write(ops...)

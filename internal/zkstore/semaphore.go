@@ -91,14 +91,13 @@ func (r *request) createPermits(t *ticket, had int) (have, inUse int, err error)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	gate := t.site.Queue + "/" + t.node.Name
-	t.caller.Since, t.mayLinger = time.Now(), r.claim.MayLinger && time.Since(t.created) < tendInterval
-	note := t.note()
+	t.mayLinger = r.claim.MayLinger && time.Since(t.created) < tendInterval
 
 	ops, size := []zksession.Op{r.def.stillCurrent()}, 0
 	for have = had; have < r.claim.Permits && size < zksession.MaxWriteBytes/2; have++ {
 		var data []byte
 		if have == 0 {
-			data = note
+			data = t.note()
 		}
 		op := zksession.Create(t.site.Leases+"/"+zktree.PermitName(t.node.Stem, have), data, r.def.ACL, ephemeralSequential)
 		ops, size = append(ops, op), size+op.Size()
@@ -123,7 +122,7 @@ func (r *request) createPermits(t *ticket, had int) (have, inUse int, err error)
 		return had, 0, err
 	}
 	if len(permits) == r.claim.Permits {
-		t.paths, t.written = permits, note
+		t.paths = permits
 	} else {
 		t.paths = append([]string{gate}, permits...)
 	}

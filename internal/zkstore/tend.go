@@ -1,7 +1,6 @@
 package zkstore
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"maps"
@@ -56,15 +55,12 @@ func (t *ticket) chores() (note, watch bool) {
 	if len(t.paths) == 0 || t.ctx.Err() != nil {
 		return false, false
 	}
-	if t.mayLinger || t.party != nil && !bytes.Equal(t.note(), t.written) {
-		t.mayLinger, t.noteStale = false, true
-	}
 	select {
 	case <-t.ownChanged:
 		t.ownChanged = nil
 	default:
 	}
-	return t.noteStale, t.granted && t.ownChanged == nil
+	return t.mayLinger || t.party() != t.noted, t.granted && t.ownChanged == nil
 }
 
 // tend keeps status true, and lets a holder learn that someone has deleted its node.
@@ -74,8 +70,8 @@ func (t *ticket) tend() error {
 	writeNote, watch := t.chores()
 	var err error
 	if writeNote {
-		t.written, t.noteStale = t.note(), false
-		_, _, err = t.session.WriteSurely(zksession.Set(t.paths[0], t.written, zksession.AnyVersion))
+		t.mayLinger = false
+		_, _, err = t.session.WriteSurely(zksession.Set(t.paths[0], t.note(), zksession.AnyVersion))
 	}
 	if watch {
 		_, _, t.ownChanged, err = t.session.WatchData(t.paths[0])

@@ -24,7 +24,7 @@ type ticket struct {
 	keyed   bool
 	acl     []zk.ACL
 	permits int
-	party   func() lock.Party
+	party   func() *lock.Party
 
 	created time.Time
 	zxid    int64
@@ -39,12 +39,10 @@ type ticket struct {
 	node zktree.Node
 	// paths are the nodes that it has now. The first carries the note.
 	paths     []string
-	caller    lock.Caller
 	mayLinger bool
 	granted   bool
-	// written is the note in ZooKeeper, and noteStale that it is known to be out of date.
-	written   []byte
-	noteStale bool
+	// noted is the party that the note in ZooKeeper names.
+	noted *lock.Party
 	// ownChanged is the watch on its own node, which only a grant that lasts gets.
 	ownChanged <-chan struct{}
 }
@@ -52,21 +50,16 @@ type ticket struct {
 func (r *request) newTicket() *ticket {
 	t := &ticket{
 		store: r.store, session: r.def.session, site: r.def.Site(r.claim.Key), keyed: r.def.Keyed, acl: r.def.ACL,
-		permits: r.claim.Permits, party: r.claim.Party, caller: r.claim.Caller, created: time.Now(),
+		permits: r.claim.Permits, party: r.claim.Callers(), created: time.Now(),
 	}
 	t.mayLinger = r.claim.MayLinger && t.site.Leases == ""
-	t.written = t.note()
 	return t
 }
 
+// note returns the data for the ticket's node, which the caller is about to write.
 func (t *ticket) note() []byte {
-	note := zktree.Note{Pod: t.store.pod, Permits: t.permits, MayLinger: t.mayLinger}
-	if t.party != nil {
-		note.Party = t.party()
-	} else {
-		note.Front = []lock.Caller{t.caller}
-	}
-	return note.Encode()
+	t.noted = t.party()
+	return zktree.Note{Pod: t.store.pod, Party: *t.noted, Permits: t.permits, MayLinger: t.mayLinger}.Encode()
 }
 
 // enqueued records the ticket's node. From here on it must end in remove.
@@ -84,10 +77,6 @@ func (t *ticket) grant() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.granted = true
-	// Status shows whole seconds, so a short wait is not worth a write.
-	if now := time.Now(); now.Sub(t.caller.Since) > time.Second {
-		t.caller.Since, t.noteStale = now, true
-	}
 }
 
 // Token implements lock.Grant.
@@ -116,7 +105,7 @@ func (t *ticket) Downgrade(ctx context.Context) error {
 		reader := t.node.Downgraded()
 		readerPath := t.site.Queue + "/" + reader.Name
 		_, repeated, err := t.session.WriteSurely(
-			zksession.Create(readerPath, t.written, t.acl, zk.FlagEphemeral), zksession.Delete(t.paths[0], zksession.AnyVersion))
+			zksession.Create(readerPath, t.note(), t.acl, zk.FlagEphemeral), zksession.Delete(t.paths[0], zksession.AnyVersion))
 		switch {
 		case err == nil, repeated && errors.Is(err, zk.ErrNodeExists):
 			t.node, t.paths, t.ownChanged = reader, []string{readerPath}, nil

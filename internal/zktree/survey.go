@@ -67,6 +67,19 @@ func Survey(reader Reader, published *Published, key string) ([]Entry, error) {
 	return withoutEarlyPermits(entries, published.Permits), err
 }
 
+// OldestHolder is a survey that reads one node's data, however long the queue is.
+func OldestHolder(reader Reader, published *Published, key string) (holder lock.Occupant, found bool) {
+	entries, err := listSite(reader, published, key)
+	if err != nil || len(entries) == 0 || entries[0].read(reader) != nil || entries[0].Created.IsZero() {
+		return holder, false
+	}
+	holders := Occupancy(entries[:1]).Holders
+	if len(holders) == 0 {
+		return holder, false
+	}
+	return holders[0], true
+}
+
 func inParallel(count int, read func(i int) error) error {
 	var group errgroup.Group
 	group.SetLimit(parallelReads)

@@ -1,0 +1,110 @@
+// Package httpapi is the sidecar's HTTP API, as openapi.yaml describes it.
+package httpapi
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/sidecar/lease"
+)
+
+// API serves one pod's leases.
+type API struct {
+	store     lock.Store
+	leases    *lease.Table
+	namespace string
+	mux       *http.ServeMux
+}
+
+// New returns the API for a pod of the given namespace.
+func New(store lock.Store, leases *lease.Table, namespace string) *API {
+	a := &API{store: store, leases: leases, namespace: namespace, mux: http.NewServeMux()}
+	a.route(http.MethodPost, "/v1/locks/{name}/acquire", a.acquireOne)
+	a.route(http.MethodPost, "/v1/acquire", a.acquireMany)
+	a.route(http.MethodPost, "/v1/leases/{id}/release", withoutOptions(a.release))
+	a.route(http.MethodPost, "/v1/leases/{id}/renew", withoutOptions(a.renew))
+	a.route(http.MethodGet, "/v1/leases/{id}", withoutOptions(a.getLease))
+	a.route(http.MethodGet, "/v1/leases/{id}/watch", withoutOptions(a.watch))
+	a.route(http.MethodGet, "/v1/leases", withoutOptions(a.listLeases))
+	a.route(http.MethodGet, "/v1/locks", withoutOptions(a.listLocks))
+	a.route(http.MethodGet, "/v1/locks/{name}", a.getLock)
+	a.mux.HandleFunc("/healthz", Healthz)
+	a.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		writeProblem(w, lock.Errorf(errNoRoute, "there is no route %.200q. To take a lock: POST /v1/locks/NAME/acquire. To free it: POST /v1/leases/ID/release", r.URL.Path))
+	})
+	return a
+}
+
+// Healthz answers 200 whatever the store does: an outage must not restart the sidecar, or make its pod unready.
+func Healthz(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") }
+
+// handler returns an error only if it has written nothing.
+type handler func(http.ResponseWriter, *http.Request) error
+
+func (a *API) route(method, pattern string, handle handler) {
+	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != method {
+			w.Header().Set("Allow", method)
+			target := url.URL{Scheme: "http", Host: r.Host, Path: r.URL.Path, RawQuery: r.URL.RawQuery}
+			writeProblem(w, lock.Errorf(errWrongMethod, "this route takes %s, not %s: curl -X %[1]s '%[3]s'",
+				method, r.Method, strings.ReplaceAll(target.String(), "'", "%27")))
+		} else if err := handle(w, r); err != nil {
+			writeProblem(w, err)
+		}
+	})
+}
+
+// ServeHTTP tidies the path first. The mux would answer an untidy one with a redirect, which curl -f takes for success.
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// These come from a shell variable that was never set. Tidied, some would be routes that answer 200.
+	switch given := "/" + strings.TrimLeft(r.URL.Path, "/"); {
+	case given == "/v1/leases/" || strings.HasPrefix(given, "/v1/leases//"):
+		writeProblem(w, errEmptyID)
+	case strings.HasPrefix(given, "/v1/locks//"):
+		writeProblem(w, errEmptyName)
+	default:
+		if tidy := path.Clean(given); tidy != r.URL.Path {
+			r.URL.Path, r.URL.RawPath = tidy, ""
+		}
+		a.mux.ServeHTTP(w, r)
+	}
+}
+
+var (
+	errEmptyID   = lock.Errorf(lock.ErrInvalid, "the lease id in the path is empty: check that the acquire succeeded, and that its id was kept")
+	errEmptyName = lock.Errorf(lock.ErrInvalid, "the name of the lock is empty")
+)
+
+// LocalOnly refuses requests that a web page could have made through a browser
+// in the pod, or through a name that was made to resolve to loopback.
+func LocalOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Host != "" && !IsLoopback(r.Host) {
+			writeProblem(w, lock.Errorf(errForeign, "the Host %.100q is not this pod's loopback: call http://127.0.0.1 or http://localhost, without a proxy", r.Host))
+			return
+		}
+		if origin := r.Header.Get("Origin"); origin != "" {
+			if page, err := url.Parse(origin); err != nil || !IsLoopback(page.Host) {
+				writeProblem(w, lock.Errorf(errForeign, "the Origin %.100q is foreign: web pages may not use this API", origin))
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// IsLoopback reports whether a host, with or without a port, is localhost or a loopback address.
+func IsLoopback(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		host = strings.Trim(address, "[]")
+	}
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
+}

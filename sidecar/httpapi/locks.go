@@ -1,0 +1,81 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/sidecar/lease"
+)
+
+type definitionBody struct {
+	Name      string    `json:"name"`
+	Namespace string    `json:"namespace"`
+	Type      lock.Type `json:"type"`
+	Permits   *int      `json:"permits,omitempty"`
+	Keyed     bool      `json:"keyed"`
+	Fairness  string    `json:"fairness"`
+	Deleting  bool      `json:"deleting,omitempty"`
+}
+
+type lockBody struct {
+	definitionBody
+	Held    int             `json:"held"`
+	Waiting int             `json:"waiting"`
+	Holders []lock.Occupant `json:"holders"`
+	Waiters []lock.Occupant `json:"waiters"`
+}
+
+func newDefinitionBody(def *lock.Definition) definitionBody {
+	body := definitionBody{Name: def.Name, Namespace: def.Namespace, Type: def.Type, Keyed: def.Keyed, Fairness: "Batched", Deleting: def.Deleting}
+	if def.Type == lock.Semaphore {
+		body.Permits = &def.Permits
+	}
+	if def.Strict {
+		body.Fairness = "Strict"
+	}
+	return body
+}
+
+func (a *API) listLocks(w http.ResponseWriter, r *http.Request) error {
+	ctx, cancel := context.WithTimeout(r.Context(), lease.StoreTimeout)
+	defer cancel()
+	definitions, err := a.store.Definitions(ctx)
+	if err != nil {
+		return err
+	}
+	all := make([]definitionBody, len(definitions))
+	for i, def := range definitions {
+		all[i] = newDefinitionBody(def)
+	}
+	writeJSON(w, map[string]any{"namespace": a.namespace, "locks": all})
+	return nil
+}
+
+func (a *API) getLock(w http.ResponseWriter, r *http.Request) error {
+	want := lease.Want{Ref: lock.Ref{Namespace: a.namespace, Name: r.PathValue("name")}}
+	if err := (fields{}).withPlace(&want).read(r); err != nil {
+		return err
+	}
+	if err := tidyName(&want.Ref); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), lease.StoreTimeout)
+	defer cancel()
+	def, err := lease.Lookup(ctx, a.store, want.Ref)
+	if err != nil {
+		return err
+	}
+	if want.Key != "" && !def.Keyed {
+		return invalid("option key: lock %s is not keyed", def.Ref)
+	}
+	occupancy, err := a.store.Occupancy(ctx, want.Ref, want.Key)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, lockBody{
+		definitionBody: newDefinitionBody(def), Held: occupancy.Held(), Waiting: len(occupancy.Waiters),
+		Holders: append([]lock.Occupant{}, occupancy.Holders...), Waiters: append([]lock.Occupant{}, occupancy.Waiters...),
+	})
+	return nil
+}

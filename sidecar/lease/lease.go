@@ -1,0 +1,71 @@
+// Package lease keeps this pod's leases: their ids, re-entry, time limits and
+// multi-locks. It knows no particular store, and no HTTP.
+package lease
+
+import (
+	"time"
+
+	"github.com/zklease/zklease/internal/lock"
+)
+
+// Forever is the Wait of a request that queues until it is granted or its caller leaves.
+const Forever time.Duration = -1
+
+// Want is one lock of a request. Mode and Permits are zero unless the caller gave them.
+type Want struct {
+	lock.Ref
+	Key     string
+	Mode    lock.Mode
+	Permits int
+}
+
+// Options are the parts of a request that apply to all of its locks.
+type Options struct {
+	Wait time.Duration
+	// TTL, unless zero, ends the lease that long after its grant or last renewal.
+	TTL time.Duration
+	// Hold ties the lease to its caller's connection: see Table.Untether.
+	Hold             bool
+	Owner, Container string
+	// Reenter is the id of a lease that already holds the locks.
+	Reenter        string
+	IdempotencyKey string
+	// Multi means that the locks came as a list, even of one, and are shown as one.
+	Multi bool
+}
+
+// Request asks for locks, all or none.
+type Request struct {
+	Locks []Want
+	Options
+}
+
+// State is how a lease stands. One that is not Held never changes again.
+type State string
+
+// The states of a lease.
+const (
+	Held     State = "held"
+	Released State = "released"
+	Lost     State = "lost"
+)
+
+// Lease is a lease as it stood at one moment.
+type Lease struct {
+	ID    string
+	State State
+	// Reason says why it was lost.
+	Reason string
+	// ValidFor is how long it is certain to stay the caller's if nothing more is heard.
+	ValidFor time.Duration
+	// Locks are in the order of the request, with their defaults filled in.
+	Locks []Locked
+	Options
+	Asked, Granted time.Time
+}
+
+// Locked is one lock of a lease.
+type Locked struct {
+	Want
+	Token int64
+}
