@@ -1,0 +1,106 @@
+package memstore
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/zklease/zklease/internal/lock"
+)
+
+// lingerLimit is the age by which a place that may linger has stopped doing so, even on a busy machine.
+const lingerLimit = 250 * time.Millisecond
+
+// queue is the tickets of one lock, or of one key, each list oldest first.
+type queue struct {
+	lock             *declaration
+	key              string
+	holders, waiters []*ticket
+}
+
+// ticket is a place in a queue and then, once it is granted, a lock.Grant.
+type ticket struct {
+	store     *Store
+	queue     *queue
+	mode      lock.Mode
+	permits   int
+	party     func() *lock.Party
+	lingersTo time.Time
+
+	granted chan struct{}
+	token   int64
+	ctx     context.Context
+	end     context.CancelCauseFunc
+}
+
+// admit grants to the head of the queue for as long as there is room for it.
+func (l *Locks) admit(q *queue) {
+	for len(q.waiters) > 0 && !q.lock.current.Deleting && q.hasRoomFor(q.waiters[0]) {
+		head := q.waiters[0]
+		q.waiters, q.holders = q.waiters[1:], append(q.holders, head)
+		head.token = l.nextToken()
+		close(head.granted)
+	}
+}
+
+func (q *queue) hasRoomFor(t *ticket) bool {
+	if def := q.lock.current; def.Type == lock.Semaphore {
+		wanted := t.permits
+		for _, holder := range q.holders {
+			wanted += holder.permits
+		}
+		return wanted <= def.Permits
+	}
+	return len(q.holders) == 0 || t.mode == lock.Read && q.holders[0].mode == lock.Read
+}
+
+// remove takes a ticket out of its queue, granted or not. The caller holds l.mu.
+func (l *Locks) remove(t *ticket, cause error) {
+	if t.ctx.Err() != nil {
+		return
+	}
+	t.end(cause)
+	q, isT := t.queue, func(other *ticket) bool { return other == t }
+	q.holders, q.waiters = slices.DeleteFunc(q.holders, isT), slices.DeleteFunc(q.waiters, isT)
+	l.admit(q)
+	if len(q.holders)+len(q.waiters) == 0 {
+		delete(q.lock.queues, q.key)
+		l.dropIfDrained(q.lock)
+	}
+}
+
+// Token implements lock.Grant.
+func (t *ticket) Token() int64 { return t.token }
+
+// Context implements lock.Grant.
+func (t *ticket) Context() context.Context { return t.ctx }
+
+// ValidFor implements lock.Grant.
+func (t *ticket) ValidFor() time.Duration {
+	if t.ctx.Err() != nil {
+		return 0
+	}
+	return t.store.locks.validFor
+}
+
+// Downgrade implements lock.Grant.
+func (t *ticket) Downgrade(context.Context) error {
+	l := t.store.locks
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t.mode = lock.Read
+	l.admit(t.queue)
+	return nil
+}
+
+// Release implements lock.Grant.
+func (t *ticket) Release(context.Context) error {
+	l := t.store.locks
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lost := context.Cause(t.ctx)
+	l.remove(t, errReleased)
+	return lost
+}
+
+var errReleased = lock.Errorf(lock.ErrLost, "it was released already")
