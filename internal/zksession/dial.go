@@ -71,9 +71,8 @@ func (s *Session) dial(network, address string, _ time.Duration) (net.Conn, erro
 		s.linkErr = err
 		return nil, err
 	}
-	s.socket = newSocket(conn, deadline, s.opened, socketEvents{
-		handshake: func(timeout time.Duration) { s.onHandshake(started, timeout) },
-		ready:     s.onReady,
+	s.socket = newSocket(conn, deadline, &s.newestZxid, socketEvents{
+		connected: func(timeout time.Duration) { s.onHandshake(started, timeout) },
 		failed:    func(err error) { s.onFailure(fmt.Errorf("%s: %w", address, err)) },
 	})
 	return s.socket, nil
@@ -93,8 +92,12 @@ func (s *Session) connect(network, address string, deadline time.Time) (net.Conn
 }
 
 func (s *Session) onHandshake(dialed time.Time, timeout time.Duration) {
+	defer s.changed()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.watchdog != nil {
+		s.config.Log.Info("reconnected to ZooKeeper")
+	}
 	if timeout != s.config.Timeout && timeout != s.clock.timeout {
 		s.config.Log.Warn("ZooKeeper changed the session timeout to fit its own limits", "asked", s.config.Timeout, "granted", timeout)
 	}
@@ -103,18 +106,8 @@ func (s *Session) onHandshake(dialed time.Time, timeout time.Duration) {
 		s.end(fmt.Errorf("%w: raise the ensemble's maxSessionTimeout, or correct --tick-time", err))
 	}
 	s.checkClock()
-}
-
-func (s *Session) onReady() {
-	s.mu.Lock()
 	s.connected = true
 	close(s.up)
-	reconnected := s.opened
-	s.mu.Unlock()
-	if reconnected {
-		s.config.Log.Info("reconnected to ZooKeeper")
-	}
-	s.changed()
 }
 
 func (s *Session) onFailure(err error) {

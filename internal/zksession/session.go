@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -35,8 +36,9 @@ type Session struct {
 	// released closes once the session has ended and let go of its connection.
 	released chan struct{}
 
-	writes  batcher
-	watches watchTable
+	writes     batcher
+	watches    watchTable
+	newestZxid atomic.Int64
 
 	mu    sync.Mutex
 	clock clock
@@ -47,7 +49,6 @@ type Session struct {
 	// up is closed while there is a connection to send on.
 	up        chan struct{}
 	connected bool
-	opened    bool
 	linkErr   error
 }
 
@@ -108,17 +109,9 @@ func (s *Session) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// A watch that never fires makes the client restore watches on every reconnect, which socket waits for.
-	if err := s.retry(func() error {
-		_, _, _, err := s.conn.ExistsW("/zookeeper/zklease-never-created")
-		return err
-	}); err != nil {
+	if err := s.AwaitConnection(context.Background()); err != nil {
 		return err
 	}
-
-	s.mu.Lock()
-	s.opened = true
-	s.mu.Unlock()
 	go s.beat()
 	return nil
 }

@@ -6,30 +6,28 @@ import (
 	"errors"
 	"io"
 	"net"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// Operation codes, which follow a request's length and id.
-const (
-	opSetAuth    = 100
-	opSetWatches = 101
-)
-
 // socket is one connection as the ZooKeeper client sees it. It gives the
-// handshake a deadline, reads the timeout that the client keeps to itself, and
-// works around two of the client's faults (see Write).
+// handshake a deadline, and reads the timeout that the client keeps to itself.
+//
+// It also keeps the newest zxid in the client's stead. After a reconnect the
+// client restores its watches from that zxid while answers are moving it on,
+// which is a data race, and can hide a change. Shown only zeros, it restores
+// them from the beginning of time: each fires once, and its owner looks again.
 type socket struct {
 	net.Conn
-	reader *bufio.Reader
-	events socketEvents
-	closed chan struct{}
+	reader     *bufio.Reader
+	newestZxid *atomic.Int64
+	events     socketEvents
+	closed     chan struct{}
 
 	// The client reads from one goroutine at a time, and writes from one.
-	greeted, asked bool
-	restoring      bool
-	heldBack       []byte
+	asked, greeted bool
+	leftOfFrame    int
 
 	mu sync.Mutex // orders the events
 	// silent fails a server that accepts the connection and says nothing.
@@ -37,47 +35,59 @@ type socket struct {
 }
 
 type socketEvents struct {
-	handshake func(timeout time.Duration)
-	ready     func()
+	connected func(timeout time.Duration)
 	failed    func(error)
 }
 
-func newSocket(conn net.Conn, handshakeBy time.Time, reconnect bool, events socketEvents) *socket {
-	s := &socket{Conn: conn, reader: bufio.NewReader(conn), events: events, closed: make(chan struct{}), restoring: reconnect}
+func newSocket(conn net.Conn, handshakeBy time.Time, newestZxid *atomic.Int64, events socketEvents) *socket {
+	s := &socket{Conn: conn, reader: bufio.NewReader(conn), newestZxid: newestZxid, events: events, closed: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.silent = time.AfterFunc(time.Until(handshakeBy), func() { s.fail(errors.New("no answer to the handshake")) })
 	return s
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	if !s.greeted {
-		s.greeted = true
-		if err := s.readGreeting(); err != nil {
-			s.fail(err)
-			return 0, err
-		}
+func (s *socket) Read(p []byte) (n int, err error) {
+	if s.leftOfFrame == 0 {
+		err = s.beginFrame()
 	}
-	n, err := s.reader.Read(p)
+	if err == nil {
+		n, err = s.reader.Read(p[:min(len(p), s.leftOfFrame)])
+		s.leftOfFrame -= n
+	}
 	if err != nil {
 		s.fail(err)
 	}
 	return n, err
 }
 
-// readGreeting peeks at the server's first frame: length, protocol version, timeout and session id.
-func (s *socket) readGreeting() error {
-	greeting, err := s.reader.Peek(20)
-	if errors.Is(err, io.EOF) {
+// beginFrame looks at the next frame where it lies in the buffer. After its length,
+// an answer has an id, a zxid and an error, and the greeting a version, the timeout and the session's id.
+func (s *socket) beginFrame() error {
+	head, err := s.reader.Peek(20)
+	if !s.greeted && errors.Is(err, io.EOF) {
 		return errors.New("the server hung up: it has no quorum, has too many clients, expects TLS, or has lost its data")
 	}
 	if err != nil {
 		return err
 	}
-	if binary.BigEndian.Uint32(greeting) > 1024 {
+	s.leftOfFrame = 4 + int(binary.BigEndian.Uint32(head))
+	if !s.greeted {
+		s.greeted = true
+		return s.onGreeting(time.Duration(binary.BigEndian.Uint32(head[8:]))*time.Millisecond, binary.BigEndian.Uint64(head[12:]))
+	}
+	if zxid := int64(binary.BigEndian.Uint64(head[8:])); zxid > s.newestZxid.Load() {
+		s.newestZxid.Store(zxid)
+	}
+	clear(head[8:16])
+	return nil
+}
+
+func (s *socket) onGreeting(timeout time.Duration, session uint64) error {
+	if s.leftOfFrame > 1024 {
 		return errors.New("the server does not speak ZooKeeper's client protocol")
 	}
-	if expired := binary.BigEndian.Uint64(greeting[12:]) == 0; expired {
+	if expired := session == 0; expired {
 		return nil
 	}
 	s.mu.Lock()
@@ -86,32 +96,19 @@ func (s *socket) readGreeting() error {
 		return net.ErrClosed
 	}
 	s.silent.Stop()
-	s.events.handshake(time.Duration(binary.BigEndian.Uint32(greeting[8:])) * time.Millisecond)
-	s.events.ready()
+	s.events.connected(timeout)
 	return nil
 }
 
 // Write takes one whole frame, and never fails: the client can hang for ever on
 // a write error, and it learns of the closed connection from its next read.
-//
-// After a reconnect, requests are held back until the client has asked for its
-// watches again. It does so from the newest zxid that it has seen, so an answer
-// that came first would hide the changes that it missed.
 func (s *socket) Write(frame []byte) (int, error) {
-	out := frame
-	if s.restoring && s.asked {
-		switch binary.BigEndian.Uint32(frame[8:]) {
-		case opSetAuth:
-		case opSetWatches:
-			out = slices.Concat(frame, s.heldBack)
-			s.restoring, s.heldBack = false, nil
-		default:
-			s.heldBack = append(s.heldBack, frame...)
-			return len(frame), nil
-		}
+	if !s.asked {
+		s.asked = true
+		// A server that is behind this zxid refuses the handshake, so reads never go back in time.
+		binary.BigEndian.PutUint64(frame[8:], uint64(s.newestZxid.Load()))
 	}
-	s.asked = true
-	if _, err := s.Conn.Write(out); err != nil {
+	if _, err := s.Conn.Write(frame); err != nil {
 		s.fail(err)
 	}
 	return len(frame), nil
@@ -135,9 +132,9 @@ func (s *socket) fail(reason error) {
 	s.silent.Stop()
 	s.events.failed(reason)
 	close(s.closed)
-	// The deadline keeps TLS from waiting to say goodbye on a stalled link.
+	// TLS can wait to say goodbye on a stalled link.
+	go s.Conn.Close()
 	_ = s.SetDeadline(time.Now())
-	_ = s.Conn.Close()
 }
 
 func fired(signal <-chan struct{}) bool {

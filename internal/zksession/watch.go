@@ -9,7 +9,8 @@ import (
 )
 
 // WatchData is Get, with a channel that closes when the node changes or goes,
-// or the session ends. It may also close for no reason. A missing node is not watched.
+// or the session ends. It may also close for no reason, as all do after a reconnect.
+// A missing node is not watched.
 func (s *Session) WatchData(path string) (data []byte, stat *zk.Stat, changed <-chan struct{}, err error) {
 	changed, err = s.watch(watchKey{path: path}, func(arm bool) (err error) {
 		if arm {
