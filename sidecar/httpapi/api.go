@@ -2,6 +2,7 @@
 package httpapi
 
 import (
+	_ "embed"
 	"fmt"
 	"net"
 	"net/http"
@@ -34,11 +35,24 @@ func New(store lock.Store, leases *lease.Table, namespace string) *API {
 	a.route(http.MethodGet, "/v1/leases", withoutOptions(a.listLeases))
 	a.route(http.MethodGet, "/v1/locks", withoutOptions(a.listLocks))
 	a.route(http.MethodGet, "/v1/locks/{name}", a.getLock)
+	a.route(http.MethodGet, "/openapi.yaml", withoutOptions(describe))
+	a.route(http.MethodGet, "/v1/openapi.yaml", withoutOptions(describe))
 	a.mux.HandleFunc("/healthz", Healthz)
 	a.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		writeProblem(w, lock.Errorf(errNoRoute, "there is no route %.200q. To take a lock: POST /v1/locks/NAME/acquire. To free it: POST /v1/leases/ID/release", r.URL.Path))
+		writeProblem(w, lock.Errorf(errNoRoute, "there is no route %.200q. %s", r.URL.Path, mainRoutes))
 	})
 	return a
+}
+
+const mainRoutes = "To take a lock: POST /v1/locks/NAME/acquire. To free it: POST /v1/leases/ID/release. For the rest: GET /openapi.yaml"
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+func describe(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI)
+	return nil
 }
 
 // Healthz answers 200 whatever the store does: an outage must not restart the sidecar, or make its pod unready.
@@ -49,29 +63,40 @@ type handler func(http.ResponseWriter, *http.Request) error
 
 func (a *API) route(method, pattern string, handle handler) {
 	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != method {
-			w.Header().Set("Allow", method)
-			target := url.URL{Scheme: "http", Host: r.Host, Path: r.URL.Path, RawQuery: r.URL.RawQuery}
-			writeProblem(w, lock.Errorf(errWrongMethod, "this route takes %s, not %s: curl -X %[1]s '%[3]s'",
-				method, r.Method, strings.ReplaceAll(target.String(), "'", "%27")))
+		if r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet) {
+			refuseMethod(w, r, method)
 		} else if err := handle(w, r); err != nil {
 			writeProblem(w, err)
 		}
 	})
 }
 
+func refuseMethod(w http.ResponseWriter, r *http.Request, allowed string) {
+	target := url.URL{Scheme: "http", Host: r.Host, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery}
+	advice := fmt.Sprintf("Use: curl -X POST '%s'", strings.ReplaceAll(target.String(), "'", "%27"))
+	if allowed == http.MethodGet {
+		// Whoever sends a POST or a DELETE here means to change something.
+		allowed, advice = "GET, HEAD", mainRoutes
+	}
+	w.Header().Set("Allow", allowed)
+	writeProblem(w, lock.Errorf(errWrongMethod, "this route takes %s, not %s. %s", allowed, r.Method, advice))
+}
+
 // ServeHTTP tidies the path first. The mux would answer an untidy one with a redirect, which curl -f takes for success.
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// These come from a shell variable that was never set. Tidied, some would be routes that answer 200.
-	switch given := "/" + strings.TrimLeft(r.URL.Path, "/"); {
-	case given == "/v1/leases/" || strings.HasPrefix(given, "/v1/leases//"):
+	// An escaped slash is part of a name, and must not lead to another lock.
+	given := "/" + strings.TrimLeft(r.URL.EscapedPath(), "/")
+	tidy := path.Clean(given)
+	// These come from a variable that was never set, and some clients drop the doubled slash. Tidied, they would be other routes.
+	switch {
+	case given == "/v1/leases/", strings.HasPrefix(given, "/v1/leases//"),
+		tidy == "/v1/leases/release", tidy == "/v1/leases/renew", tidy == "/v1/leases/watch":
 		writeProblem(w, errEmptyID)
-	case strings.HasPrefix(given, "/v1/locks//"):
+	case strings.HasPrefix(given, "/v1/locks//"), tidy == "/v1/locks/acquire" && r.Method == http.MethodPost:
 		writeProblem(w, errEmptyName)
 	default:
-		if tidy := path.Clean(given); tidy != r.URL.Path {
-			r.URL.Path, r.URL.RawPath = tidy, ""
-		}
+		r.URL.RawPath = tidy
+		r.URL.Path, _ = url.PathUnescape(tidy) // EscapedPath gave it, so it is well formed.
 		a.mux.ServeHTTP(w, r)
 	}
 }

@@ -106,8 +106,8 @@ func (a *API) listLeases(w http.ResponseWriter, _ *http.Request) error {
 
 func writeLease(w http.ResponseWriter, r *http.Request, held lease.Lease) {
 	setTokenHeader(w, held)
-	// Only as the first choice: some libraries list text/plain after JSON by default.
-	if strings.HasPrefix(strings.ToLower(r.Header.Get("Accept")), "text/plain") {
+	// Some libraries list text/plain beside JSON by default, in either order.
+	if accept := strings.ToLower(r.Header.Get("Accept")); strings.Contains(accept, "text/plain") && !strings.Contains(accept, "json") {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, _ = io.WriteString(w, held.ID)
 		return

@@ -55,16 +55,20 @@ func parseBody(body []byte, contentType string) ([]option, error) {
 	if mediaType, params, _ := mime.ParseMediaType(contentType); mediaType == "multipart/form-data" {
 		return parseMultipart(multipart.NewReader(bytes.NewReader(body), params["boundary"]))
 	}
-	return parseForm(strings.TrimRight(string(text), "\r\n"))
+	return parseForm(string(text))
 }
 
 func parseForm(form string) ([]option, error) {
 	var options []option
 	for pair := range strings.SplitSeq(form, "&") {
-		if pair == "" {
+		// A file or an echo leaves line ends, which must not become part of a key.
+		if pair = strings.Trim(pair, "\r\n"); strings.TrimSpace(pair) == "" {
 			continue
 		}
 		rawName, rawValue, _ := strings.Cut(pair, "=")
+		if strings.ContainsAny(rawValue, "\r\n") {
+			return nil, invalid("option %.80q runs over several lines: put & between options, and write a line break in a value as %%0A", rawName)
+		}
 		name, nameErr := url.QueryUnescape(rawName)
 		value, valueErr := url.QueryUnescape(rawValue)
 		if nameErr != nil || valueErr != nil {

@@ -24,6 +24,9 @@ func (a *API) stream(w http.ResponseWriter, r *http.Request, id string) error {
 	now := watch.Now()
 	setTokenHeader(w, now)
 	w.Header().Set("Content-Type", "application/x-ndjson")
+	if r.Method == http.MethodHead {
+		return nil
+	}
 	for {
 		writeLine(w, newLeaseBody(now))
 		// A failed write ends the request's context.
