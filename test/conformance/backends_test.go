@@ -1,0 +1,143 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/google/uuid"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/memstore"
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/sidecar"
+	"github.com/zklease/zklease/test/testbed"
+)
+
+// backend is a store, and as much of the operator as it takes to declare locks on it.
+type backend interface {
+	serves(lock.Type) bool
+	// declare adds a lock, changes one, or replaces one that was deleted and has drained.
+	declare(def lock.Definition, sharedWith ...string) error
+	delete(lock.Ref) error
+	// serve runs one pod's sidecar until ctx ends.
+	serve(ctx context.Context, pod lock.Pod, listen string, log *slog.Logger) error
+}
+
+var backends map[string]backend
+
+func TestMain(m *testing.M) {
+	ensemble, err := startZooKeeper()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer ensemble.close()
+	backends = map[string]backend{
+		"memory":    memory{memstore.New(sessionTimeout)},
+		"zookeeper": ensemble,
+	}
+	m.Run()
+}
+
+// sessionTimeout is long, so that a busy machine loses no lease.
+const sessionTimeout = 30 * time.Second
+
+type memory struct{ locks *memstore.Locks }
+
+func (memory) serves(lock.Type) bool { return true }
+
+func (m memory) declare(def lock.Definition, sharedWith ...string) error {
+	return m.locks.Declare(def, sharedWith...)
+}
+
+func (m memory) delete(ref lock.Ref) error {
+	m.locks.Delete(ref)
+	return nil
+}
+
+func (m memory) serve(ctx context.Context, pod lock.Pod, listen string, log *slog.Logger) error {
+	server := sidecar.NewServer(m.locks.Store(pod), pod, listen, log)
+	return server.Serve(ctx, server.API, "")
+}
+
+type zooKeeper struct {
+	config zksession.Config
+	keeper *zksession.Keeper
+	close  func()
+}
+
+var everyone = zk.WorldACL(zk.PermAll)
+
+func startZooKeeper() (*zooKeeper, error) {
+	ensemble, err := testbed.StartZooKeeper(testbed.ZooKeeperOptions{})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	z := &zooKeeper{
+		config: zksession.Config{Connect: ensemble.ConnectString(), Timeout: sessionTimeout, TickTime: ensemble.Tick, Log: slog.New(slog.DiscardHandler)},
+		close:  func() { cancel(); ensemble.Close() },
+	}
+	if z.keeper, err = zksession.NewKeeper(z.config); err == nil {
+		go z.keeper.Run(ctx)
+		err = z.withSession(func(session *zksession.Session) error { return session.Ensure(zktree.Serving, everyone, everyone) })
+	}
+	if err != nil {
+		z.close()
+	}
+	return z, err
+}
+
+func (z *zooKeeper) withSession(call func(*zksession.Session) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), testbed.Patience)
+	defer cancel()
+	session, err := z.keeper.Await(ctx)
+	if err != nil {
+		return err
+	}
+	return call(session)
+}
+
+func (*zooKeeper) serves(lock.Type) bool { return true }
+
+func (z *zooKeeper) declare(def lock.Definition, sharedWith ...string) error {
+	return z.revise(def.Ref, func(p *zktree.Published) {
+		if def.UID = p.UID; p.UID == "" || p.Deleting {
+			def.UID = uuid.NewString()
+		}
+		p.Definition, p.SharedWith = def, sharedWith
+	})
+}
+
+func (z *zooKeeper) delete(ref lock.Ref) error {
+	return z.revise(ref, func(p *zktree.Published) { p.Deleting = true })
+}
+
+func (z *zooKeeper) revise(ref lock.Ref, change func(*zktree.Published)) error {
+	return z.withSession(func(session *zksession.Session) error {
+		published, version := &zktree.Published{Path: zktree.DefaultPath(ref), ACL: everyone}, int32(zktree.Unpublished)
+		data, stat, err := session.Get(zktree.DefinitionPath(ref))
+		if err == nil {
+			version = stat.Version
+			published, err = zktree.DecodePublished(data)
+		} else if errors.Is(err, zk.ErrNoNode) {
+			err = errors.Join(session.Ensure(published.Path, everyone, everyone), session.Ensure(zktree.DefinitionsDir(ref.Namespace), everyone, everyone))
+		}
+		if err != nil {
+			return err
+		}
+		change(published)
+		return published.Publish(session, version, everyone)
+	})
+}
+
+func (z *zooKeeper) serve(ctx context.Context, pod lock.Pod, listen string, log *slog.Logger) error {
+	return sidecar.Run(ctx, sidecar.Config{Listen: listen, Pod: pod, ZooKeeper: z.config}, log)
+}

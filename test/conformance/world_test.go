@@ -1,0 +1,253 @@
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/test/testbed"
+)
+
+// it is the name of the lock that every test starts with.
+const it = "it"
+
+var (
+	mutex     = lock.Definition{Type: lock.Mutex}
+	reentrant = lock.Definition{Type: lock.ReentrantMutex}
+	readWrite = lock.Definition{Type: lock.ReadWrite}
+	// exclusive are the locks that admit one holder when asked without options.
+	exclusive = []lock.Definition{mutex, reentrant, readWrite, semaphore(1)}
+)
+
+func semaphore(permits int) lock.Definition {
+	return lock.Definition{Type: lock.Semaphore, Permits: permits}
+}
+
+func one(def lock.Definition) []lock.Definition { return []lock.Definition{def} }
+
+func varied(defs []lock.Definition, change func(*lock.Definition)) []lock.Definition {
+	defs = slices.Clone(defs)
+	for i := range defs {
+		change(&defs[i])
+	}
+	return defs
+}
+
+func keyed(defs ...lock.Definition) []lock.Definition {
+	return varied(defs, func(def *lock.Definition) { def.Keyed = true })
+}
+
+func strict(defs ...lock.Definition) []lock.Definition {
+	return varied(defs, func(def *lock.Definition) { def.Strict = true })
+}
+
+// world is a namespace of its own on one store, with three pods.
+type world struct {
+	*testing.T
+	backend   backend
+	namespace string
+	// def is how the lock "it" was first declared.
+	def     lock.Definition
+	a, b, c *pod
+	pods    []*pod
+}
+
+type pod struct {
+	testbed.API
+	name string
+}
+
+var namespaces atomic.Int64
+
+// forEach runs a test for each of the locks, on each store that serves its type.
+func forEach(t *testing.T, defs []lock.Definition, test func(w *world)) {
+	t.Parallel()
+	for name, backend := range backends {
+		for _, def := range defs {
+			if !backend.serves(def.Type) {
+				continue
+			}
+			t.Run(name+"/"+string(def.Type), func(t *testing.T) {
+				t.Parallel()
+				w := &world{T: t, backend: backend, namespace: fmt.Sprint("team-", namespaces.Add(1)), def: def}
+				w.declare(it, def)
+				w.a, w.b, w.c = w.startPod(w.namespace, "a"), w.startPod(w.namespace, "b"), w.startPod(w.namespace, "c")
+				w.pods = []*pod{w.a, w.b, w.c}
+				t.Cleanup(w.checkNothingIsLeft)
+				test(w)
+			})
+		}
+	}
+}
+
+func (w *world) must(err error) {
+	w.Helper()
+	testbed.Must(w, err)
+}
+
+func (w *world) ref(name string) lock.Ref { return lock.Ref{Namespace: w.namespace, Name: name} }
+
+func (w *world) declare(name string, def lock.Definition, sharedWith ...string) {
+	w.Helper()
+	def.Ref = w.ref(name)
+	w.must(w.backend.declare(def, sharedWith...))
+}
+
+func (w *world) startPod(namespace, name string) *pod {
+	listen, err := testbed.FreeAddr()
+	w.must(err)
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	log := slog.New(slog.NewTextHandler(w.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+	go func() { stopped <- w.backend.serve(ctx, lock.Pod{Namespace: namespace, Name: name}, listen, log) }()
+	w.Cleanup(func() {
+		stop()
+		w.must(<-stopped)
+	})
+	p := &pod{testbed.API{URL: "http://" + listen}, name}
+	testbed.Eventually(w, func() error { return p.get("/v1/locks", new(any)) })
+	return p
+}
+
+func (p *pod) get(path string, body any) error {
+	reply := p.Call(context.Background(), http.MethodGet, path, "")
+	return cmp.Or(reply.Want(http.StatusOK), json.Unmarshal([]byte(reply.Body), body))
+}
+
+// checkNothingIsLeft releases what the test still holds. Whatever it did, every queue must then empty.
+func (w *world) checkNothingIsLeft() {
+	if w.Failed() {
+		return
+	}
+	testbed.Eventually(w, func() error {
+		for _, p := range w.pods {
+			var held struct{ Leases []testbed.Lease }
+			w.must(p.get("/v1/leases", &held))
+			for _, lease := range held.Leases {
+				p.Release(context.Background(), lease.ID)
+			}
+		}
+		var declared struct{ Locks []struct{ Name string } }
+		w.must(w.a.get("/v1/locks", &declared))
+		for _, def := range declared.Locks {
+			if err := w.count(def.Name, 0, 0); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+type status struct {
+	Permits          int
+	Deleting         bool
+	Held, Waiting    int
+	Holders, Waiters []lock.Occupant
+}
+
+func (w *world) status(nameAndQuery string) (s status) {
+	w.Helper()
+	w.must(w.c.get("/v1/locks/"+nameAndQuery, &s))
+	return s
+}
+
+func (w *world) count(name string, held, waiting int) error {
+	var s status
+	if err := w.c.get("/v1/locks/"+name, &s); err != nil || s.Held == held && s.Waiting == waiting {
+		return err
+	}
+	return fmt.Errorf("lock %s is %+v, want %d held and %d waiting", name, s, held, waiting)
+}
+
+func (w *world) awaitCount(name string, held, waiting int) {
+	w.Helper()
+	testbed.Eventually(w, func() error { return w.count(name, held, waiting) })
+}
+
+// pending is a request that is waiting for its answer.
+type pending struct {
+	w      *world
+	pod    *pod
+	hangUp context.CancelFunc
+	reply  chan testbed.Reply
+}
+
+func (w *world) begin(p *pod, call func(context.Context) testbed.Reply) *pending {
+	ctx, cancel := context.WithTimeout(w.Context(), testbed.Patience)
+	request := &pending{w, p, cancel, make(chan testbed.Reply, 1)}
+	go func() { request.reply <- call(ctx) }()
+	return request
+}
+
+// queue asks for a lock, and returns once the request is in its queue.
+func (w *world) queue(p *pod, name string, options ...string) *pending {
+	w.Helper()
+	return w.queueBy(p, name, func(ctx context.Context) testbed.Reply { return p.Acquire(ctx, name, options...) })
+}
+
+func (w *world) queueBy(p *pod, name string, call func(context.Context) testbed.Reply) *pending {
+	w.Helper()
+	before := w.status(name)
+	request := w.begin(p, call)
+	testbed.Eventually(w, func() error {
+		request.stillWaits()
+		return w.count(name, before.Held, before.Waiting+1)
+	})
+	return request
+}
+
+func (r *pending) stillWaits() {
+	r.w.Helper()
+	select {
+	case reply := <-r.reply:
+		r.w.Fatalf("pod %s should be waiting, and got %v", r.pod.name, reply)
+	default:
+	}
+}
+
+func (r *pending) granted() testbed.Reply {
+	r.w.Helper()
+	reply := <-r.reply
+	r.w.must(reply.Want(http.StatusOK))
+	return reply
+}
+
+func (r *pending) refused(code string) {
+	r.w.Helper()
+	r.w.refused(<-r.reply, code)
+}
+
+func (w *world) refused(reply testbed.Reply, code string) {
+	w.Helper()
+	if reply.Code != code {
+		w.Fatalf("got %v, want the code %s", reply, code)
+	}
+}
+
+// try asks once.
+func (w *world) try(p *pod, name string, options ...string) testbed.Reply {
+	return p.Acquire(w.Context(), name, append(slices.Clip(options), "wait=0")...)
+}
+
+func (w *world) isBusy(p *pod, name string, options ...string) {
+	w.Helper()
+	w.refused(w.try(p, name, options...), "busy")
+}
+
+func (w *world) isFree(p *pod, name string, options ...string) {
+	w.Helper()
+	reply := w.try(p, name, options...)
+	w.must(reply.Want(http.StatusOK))
+	p.MustRelease(w, reply.ID)
+}
+
+// outlastBatching lets enough time pass that the next caller may not overtake the last.
+func outlastBatching() { time.Sleep(60 * time.Millisecond) }
