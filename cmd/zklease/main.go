@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/zklease/zklease/internal/podcmd"
 	"github.com/zklease/zklease/internal/version"
 )
 
@@ -19,6 +20,7 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.AddCommand(sidecarCommand())
+	root.AddCommand(podcmd.Command())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "zklease:", err)
 		os.Exit(1)
