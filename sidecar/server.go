@@ -67,9 +67,9 @@ func (s *Server) shutDown(servers []*http.Server) {
 	s.Leases.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	s.turns.Flush(ctx)
 	for _, server := range servers {
 		// What has not been answered by then goes with the process.
 		_ = server.Shutdown(ctx)
 	}
+	s.turns.Flush(ctx)
 }

@@ -96,10 +96,11 @@ func (s *Session) onHandshake(dialed time.Time, timeout time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.watchdog != nil {
-		s.config.Log.Info("reconnected to ZooKeeper")
+		// A blocked log must not stop the clock.
+		go s.config.Log.Info("reconnected to ZooKeeper")
 	}
 	if timeout != s.config.Timeout && timeout != s.clock.timeout {
-		s.config.Log.Warn("ZooKeeper changed the session timeout to fit its own limits", "asked", s.config.Timeout, "granted", timeout)
+		go s.config.Log.Warn("ZooKeeper changed the session timeout to fit its own limits", "asked", s.config.Timeout, "granted", timeout)
 	}
 	s.clock.handshake(dialed, timeout)
 	if err := checkTimeout(timeout, s.config.TickTime); err != nil {
@@ -119,7 +120,7 @@ func (s *Session) onFailure(err error) {
 	s.connected, s.linkErr = false, err
 	s.mu.Unlock()
 	if wasConnected && s.ctx.Err() == nil {
-		s.config.Log.Warn("disconnected from ZooKeeper", "error", err)
+		go s.config.Log.Warn("disconnected from ZooKeeper", "error", err)
 		s.changed()
 	}
 }

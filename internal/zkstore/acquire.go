@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -24,6 +25,8 @@ type request struct {
 	claim lock.Claim
 	began time.Time
 	def   *definition
+	// letNextIn is called once the request has had a ticket.
+	letNextIn func()
 	// verdict is the error to give if the caller's time ends while ZooKeeper is still being waited for.
 	verdict atomic.Pointer[error]
 }
@@ -41,7 +44,11 @@ func (s *Store) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, erro
 	return granted, nil
 }
 
-func (r *request) run(ctx context.Context) (*ticket, error) {
+func (r *request) run(ctx context.Context) (_ *ticket, err error) {
+	if r.letNextIn, err = r.store.arrivals.enter(ctx, queueID{r.claim.Lock.Ref, r.claim.Key}); err != nil {
+		return nil, cmp.Or(r.store.Reachable(), err)
+	}
+	defer r.letNextIn()
 	for attempt := 0; ; attempt++ {
 		granted, err := r.attempt(ctx)
 		if !errors.Is(err, errStartOver) && !errors.Is(err, zksession.ErrEnded) {
@@ -77,6 +84,7 @@ func (r *request) attempt(ctx context.Context) (*ticket, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.letNextIn()
 	if t.node.WornOut() {
 		t.discard()
 		return nil, r.awaitRecycling(ctx, t.site)
@@ -146,8 +154,8 @@ func (r *request) hurried() bool {
 	return !r.claim.Deadline.IsZero() && r.claim.Deadline.Before(r.began.Add(transientGrace))
 }
 
-// await blocks until it is worth looking again. Either channel may be nil.
-func (r *request) await(ctx context.Context, transient bool, changed, alsoChanged <-chan struct{}) error {
+// await blocks until it is worth looking again.
+func (r *request) await(ctx context.Context, transient bool, changed <-chan struct{}) error {
 	var expired <-chan time.Time
 	if deadline := r.claim.Deadline; !deadline.IsZero() {
 		if transient && r.hurried() {
@@ -160,7 +168,6 @@ func (r *request) await(ctx context.Context, transient bool, changed, alsoChange
 	}
 	select {
 	case <-changed:
-	case <-alsoChanged:
 	case <-r.def.Outdated:
 	case <-expired:
 		return r.gaveUp()

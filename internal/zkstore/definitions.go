@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -39,9 +40,15 @@ func (s *Store) Definition(ctx context.Context, ref lock.Ref) (*lock.Definition,
 }
 
 func (s *Store) definition(ctx context.Context, ref lock.Ref) (*definition, error) {
-	s.mu.Lock()
-	def := s.definitions[ref]
-	s.mu.Unlock()
+	def := s.cached(ref)
+	if def != nil && def.IsOutdated() {
+		leave, err := s.reloads.enter(ctx, ref)
+		if err != nil {
+			return nil, cmp.Or(s.Reachable(), err)
+		}
+		defer leave()
+		def = s.cached(ref)
+	}
 	if def != nil && !def.IsOutdated() {
 		return def, nil
 	}
@@ -54,6 +61,12 @@ func (s *Store) definition(ctx context.Context, ref lock.Ref) (*definition, erro
 			return def, err
 		}
 	}
+}
+
+func (s *Store) cached(ref lock.Ref) *definition {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.definitions[ref]
 }
 
 func (s *Store) load(session *zksession.Session, ref lock.Ref) (*definition, error) {

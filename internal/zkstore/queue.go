@@ -89,8 +89,6 @@ func (t *ticket) findAfterLostReply(parent, stem string) (ours []string, total i
 	}
 	names, _, err := t.session.Children(parent)
 	if err != nil && !errors.Is(err, zk.ErrNoNode) {
-		// A node that we cannot look for would block its queue for as long as the session lives.
-		t.session.Close()
 		return nil, 0, err
 	}
 	// The node with the note comes first.
@@ -191,7 +189,7 @@ func (r *request) awaitFront(ctx context.Context, t *ticket) error {
 			ahead, _ := zktree.DecodeNote(data)
 			transient = ahead.MayLinger || room.lingering || room.free >= max(r.claim.Permits, ahead.Permits, 1)
 		}
-		if err := r.await(ctx, transient, changed, room.changed); err != nil {
+		if err := r.await(ctx, transient, changed); err != nil {
 			return err
 		}
 	}
@@ -207,7 +205,7 @@ func (r *request) awaitRecycling(ctx context.Context, site zktree.Site) error {
 		if err != nil {
 			return err
 		}
-		if err := r.await(ctx, true, changed, nil); err != nil {
+		if err := r.await(ctx, true, changed); err != nil {
 			return err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -36,13 +35,12 @@ func (r *request) room(t *ticket) (room, error) {
 	return found, err
 }
 
-// anyLingers reads the newest permits' notes, as only a young node lingers.
+// anyLingers reads the newest grants' notes, as only a young node lingers.
 func (t *ticket) anyLingers(permits []string) bool {
 	const newest = 16
-	suffix := func(name string) string { return name[strings.LastIndexByte(name, '-')+1:] }
-	slices.SortFunc(permits, func(a, b string) int { return strings.Compare(suffix(b), suffix(a)) })
-	return slices.ContainsFunc(permits[:min(len(permits), newest)], func(name string) bool {
-		data, _, err := t.session.Get(t.site.Leases + "/" + name)
+	grants := zktree.GroupPermits(zktree.ParseNodes(permits))
+	return slices.ContainsFunc(grants[max(len(grants)-newest, 0):], func(grant []zktree.Node) bool {
+		data, _, err := t.session.Get(t.site.Leases + "/" + grant[0].Name)
 		note, _ := zktree.DecodeNote(data)
 		return note.MayLinger || errors.Is(err, zk.ErrNoNode)
 	})
@@ -56,7 +54,7 @@ func (r *request) takePermits(ctx context.Context, t *ticket) error {
 			return err
 		}
 		if room.free < r.claim.Permits-taken {
-			if err := r.await(ctx, room.lingering, room.changed, nil); err != nil {
+			if err := r.await(ctx, room.lingering, room.changed); err != nil {
 				return err
 			}
 			continue

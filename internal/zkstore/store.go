@@ -26,9 +26,19 @@ type Store struct {
 	// unfinished counts the calls in progress, with those that their callers have left.
 	unfinished atomic.Int64
 
+	// arrivals keeps this pod's callers in order until each has a ticket, through an outage too.
+	arrivals doors[queueID]
+	// reloads spares ZooKeeper a read for each of the waiters that a changed definition wakes.
+	reloads doors[lock.Ref]
+
 	mu          sync.Mutex
 	definitions map[lock.Ref]*definition
 	tickets     map[*ticket]struct{}
+}
+
+type queueID struct {
+	lock lock.Ref
+	key  string
 }
 
 // New returns a store on the keeper's sessions. It works while Run does.

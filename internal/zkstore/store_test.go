@@ -196,3 +196,17 @@ func TestMissingDefinitionIsAnOutageUntilTheOperatorServes(t *testing.T) {
 		t.Fatalf("got %v, want an outage", err)
 	}
 }
+
+func TestManyTriesAtOnceAllFindTheirFreePermits(t *testing.T) {
+	const tries = 40
+	p := newTree(t, lock.Definition{Type: lock.Semaphore, Permits: tries}).newPod("a")
+	testbed.Must(t, p.mustAcquire(lock.Claim{Permits: 1}).Release(t.Context()))
+	var outcomes []func() (lock.Grant, error)
+	for range tries {
+		outcomes = append(outcomes, p.queue(lock.Claim{Permits: 1, Deadline: time.Now()}))
+	}
+	for _, outcome := range outcomes {
+		_, err := outcome()
+		testbed.Must(t, err)
+	}
+}

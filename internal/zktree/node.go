@@ -1,7 +1,9 @@
 package zktree
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -74,6 +76,33 @@ func ParseNode(name string) (Node, bool) {
 		}
 	}
 	return Node{}, false
+}
+
+// ParseNodes returns the lock nodes among the names, in queue order. Of a
+// downgrading client's two nodes with one suffix, the writer comes first.
+func ParseNodes(names []string) []Node {
+	var nodes []Node
+	for _, name := range names {
+		if node, ok := ParseNode(name); ok {
+			nodes = append(nodes, node)
+		}
+	}
+	slices.SortFunc(nodes, func(a, b Node) int {
+		return cmp.Or(cmp.Compare(a.Suffix, b.Suffix), cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Stem, b.Stem))
+	})
+	return nodes
+}
+
+// GroupPermits splits permits, in order, into those of each grant. The first of a group has its note.
+func GroupPermits(permits []Node) (grants [][]Node) {
+	stem := ""
+	for _, node := range permits {
+		if stem == "" || !strings.HasPrefix(node.Stem, stem) {
+			grants, stem = append(grants, nil), node.Stem
+		}
+		grants[len(grants)-1] = append(grants[len(grants)-1], node)
+	}
+	return grants
 }
 
 // WornOut reports whether the suffix is too near the top, or past it, to order a queue.

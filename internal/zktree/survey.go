@@ -1,7 +1,6 @@
 package zktree
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -97,36 +96,24 @@ func list(reader Reader, parent string) ([]string, error) {
 	return names, err
 }
 
-func listNodes(reader Reader, parent string) ([]Node, error) {
-	names, err := list(reader, parent)
-	var nodes []Node
-	for _, name := range names {
-		if node, ok := ParseNode(name); ok {
-			nodes = append(nodes, node)
-		}
-	}
-	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Or(cmp.Compare(a.Suffix, b.Suffix), cmp.Compare(a.Stem, b.Stem)) })
-	return nodes, err
-}
-
 func listSite(reader Reader, published *Published, key string) ([]Entry, error) {
 	site := published.Site(key)
 	var entries []Entry
 	if site.Leases != "" {
-		permits, err := listNodes(reader, site.Leases)
+		permits, err := list(reader, site.Leases)
 		if err != nil {
 			return nil, err
 		}
-		stem := ""
-		for _, node := range permits {
-			if stem == "" || !strings.HasPrefix(node.Stem, stem) {
-				entries, stem = append(entries, Entry{Key: key, Granted: true}), node.Stem
+		for _, grant := range GroupPermits(ParseNodes(permits)) {
+			entry := Entry{Key: key, Granted: true, Permits: len(grant)}
+			for _, node := range grant {
+				entry.Paths = append(entry.Paths, site.Leases+"/"+node.Name)
 			}
-			entry := &entries[len(entries)-1]
-			entry.Paths, entry.Permits = append(entry.Paths, site.Leases+"/"+node.Name), entry.Permits+1
+			entries = append(entries, entry)
 		}
 	}
-	tickets, err := listNodes(reader, site.Queue)
+	names, err := list(reader, site.Queue)
+	tickets := ParseNodes(names)
 	blocked := false
 	for _, node := range tickets {
 		blocked = blocked || tickets[0].Blocks(node)

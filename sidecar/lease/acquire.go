@@ -41,6 +41,10 @@ func (t *Table) Acquire(ctx context.Context, request Request) (Lease, error) {
 			return Lease{}, errClosed
 		}
 	}
+	if lease.State == Lost {
+		// Its time ran out in the instant since it was granted.
+		return Lease{}, lostError(lease.ID, lease.Reason)
+	}
 	return lease, err
 }
 
@@ -96,10 +100,13 @@ func (t *Table) takeInOrder(ctx context.Context, claims []lock.Claim, wait time.
 		}
 		holdings[i] = &holding{lock: claims[i].Lock, grant: grant}
 	}
-	// An early lock may have been deleted while a later one was waited for.
-	for i := range claims {
+	// An early lock may have been deleted or shrunk while a later one was waited for.
+	for _, i := range order[:len(order)-1] {
 		if err := claims[i].Recheck(ctx, t.store); err != nil {
 			return holdings, err
+		}
+		if claims[i].Lock.Permits < holdings[i].lock.Permits {
+			return holdings, errSlippedAway
 		}
 	}
 	return holdings, nil

@@ -33,6 +33,9 @@ func (t *Table) admit(ctx context.Context, request Request) (earlier Lease, err 
 			}
 			continue
 		}
+		if err := t.occupy(); err != nil {
+			return Lease{}, err
+		}
 		t.mu.Unlock()
 		select {
 		case <-first.settled:
@@ -40,22 +43,30 @@ func (t *Table) admit(ctx context.Context, request Request) (earlier Lease, err 
 			err = cmp.Or(t.store.Reachable(), lock.Errorf(lock.ErrBusy, "the first request with this Idempotency-Key is still waiting"))
 		}
 		t.mu.Lock()
+		t.occupied--
 		if err != nil {
 			return Lease{}, err
 		}
 	}
 
-	if t.open.Err() != nil {
-		return Lease{}, errClosed
+	if err := t.occupy(); err != nil {
+		return Lease{}, err
 	}
-	if t.occupied >= Capacity {
-		return Lease{}, lock.Errorf(lock.ErrTooMany, "this sidecar already has %d leases and waiters: release some first. GET /v1/leases lists them", Capacity)
-	}
-	t.occupied++
 	if request.IdempotencyKey != "" {
 		t.byKey[request.IdempotencyKey] = &keyedRequest{Request: request, settled: make(chan struct{})}
 	}
 	return Lease{}, nil
+}
+
+func (t *Table) occupy() error {
+	if t.open.Err() != nil {
+		return errClosed
+	}
+	if t.occupied >= Capacity {
+		return lock.Errorf(lock.ErrTooMany, "this sidecar already has %d leases and waiters: release some first. GET /v1/leases lists them", Capacity)
+	}
+	t.occupied++
+	return nil
 }
 
 // deliver completes an admitted request. The caller holds t.mu.

@@ -15,6 +15,8 @@ import (
 const (
 	validity = 10 * time.Second
 	permits  = 3
+	// deliveryTime is how long a lost lease's locks outlast what its holder was promised.
+	deliveryTime = 50 * time.Millisecond
 )
 
 func ref(name string) lock.Ref { return lock.Ref{Namespace: "default", Name: name} }

@@ -106,14 +106,18 @@ func (t *Table) promise(e *entry) Lease {
 	return lease
 }
 
+// deliveryTime allows for a holder that counts its validity from when an answer reached it.
+const deliveryTime = 50 * time.Millisecond
+
 // lose ends a lease against its holder's will, and keeps its locks until the holder must know.
 func (t *Table) lose(e *entry, reason string) {
 	if e.State != Held {
 		return
 	}
 	t.end(e, Lost, reason)
-	t.log.Warn("lease lost", "lease", e.ID, "lock", e.Locks[0].Name, "owner", e.Owner, "reason", reason)
-	time.AfterFunc(time.Until(e.promisedUntil), func() {
+	// A blocked log must not block the table.
+	go t.log.Warn("lease lost", "lease", e.ID, "lock", e.Locks[0].Name, "owner", e.Owner, "reason", reason)
+	time.AfterFunc(time.Until(e.promisedUntil.Add(deliveryTime)), func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		runInBackground(e.letGo())

@@ -58,7 +58,7 @@ func (m *model) catchUp() {
 		if r.TTL != 0 && time.Until(r.expires) <= 0 || slices.ContainsFunc(r.Locks, func(l lease.Locked) bool { return m.revoked[l.Token] }) {
 			r.lose()
 		}
-		if r.State == lease.Released || r.State == lease.Lost && time.Until(r.promised) <= 0 {
+		if r.State == lease.Released || r.State == lease.Lost && time.Since(r.promised) >= deliveryTime {
 			r.keepsLocks = false
 		}
 	}

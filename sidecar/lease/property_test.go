@@ -214,7 +214,7 @@ func (m *machine) TakeAway(t *rapid.T) {
 }
 
 func (m *machine) Wait(t *rapid.T) {
-	time.Sleep(rapid.SampledFrom([]time.Duration{validity / 4, validity/2 - 1, 1, validity}).Draw(t, "time"))
+	time.Sleep(rapid.SampledFrom([]time.Duration{validity / 4, validity/2 - 1, 1, deliveryTime, validity}).Draw(t, "time"))
 }
 
 // Check looks at the store, since asking a table would prolong what it has promised.

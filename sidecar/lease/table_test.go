@@ -169,9 +169,23 @@ func TestAWatchProlongsWhatARevokedHolderWasPromised(t *testing.T) {
 		if last := watch.Now(); last.State != lease.Lost || last.Reason != "an admin took it" || last.ValidFor != 0 {
 			t.Errorf("got %+v", last)
 		}
-		if next := mustAcquire(t, table, "mutex"); !next.Granted.Equal(promised) {
+		if next := mustAcquire(t, table, "mutex"); !next.Granted.Equal(promised.Add(deliveryTime)) {
 			t.Errorf("passed on at %v, and was promised until %v", next.Granted, promised)
 		}
+	})
+}
+
+func TestAMultiLockIsNotGrantedOnASemaphoreThatWasPausedMeanwhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster()
+		testbed.Must(t, c.locks.Declare(lock.Definition{Ref: ref("z"), Type: lock.Mutex}))
+		table := c.newTable("a")
+		held := mustAcquire(t, table, "z")
+		both := lease.Request{Locks: []lease.Want{{Ref: ref("semaphore")}, {Ref: ref("z")}}, Options: lease.Options{Wait: time.Minute}}
+		outcome := queue(t.Context(), table, both)
+		testbed.Must(t, c.locks.Declare(lock.Definition{Ref: ref("semaphore"), Type: lock.Semaphore}))
+		testbed.Must(t, table.Release(held.ID))
+		wantError(t, (<-outcome).err, lock.ErrBusy)
 	})
 }
 

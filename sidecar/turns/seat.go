@@ -3,6 +3,7 @@ package turns
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
@@ -29,6 +30,8 @@ func (s *seat) await(ctx context.Context, claim *lock.Claim) error {
 	if !s.wasCalled() && !s.giveUp.IsZero() {
 		impatient = time.After(time.Until(s.giveUp))
 	}
+	// settled is set for a caller whose time ran out while the store still had the word.
+	var settled <-chan struct{}
 	for !s.wasCalled() {
 		select {
 		case <-s.called:
@@ -45,7 +48,15 @@ func (s *seat) await(ctx context.Context, claim *lock.Claim) error {
 			if err := s.leaveIfBehindRiders(); err != nil {
 				return err
 			}
+			settled = t.settled
+		case <-settled:
+			if err := s.leaveIfBehindRiders(); err != nil {
+				return err
+			}
 		case <-ctx.Done():
+			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				t.cancelIfOverdue()
+			}
 			return cmp.Or(s.leave(), t.store.Reachable(), lock.ErrBusy)
 		}
 	}
@@ -111,7 +122,7 @@ func (s *seat) leave() error {
 	if !s.wasCalled() {
 		t.unseat(s)
 	} else if t.grant != nil && t.vacate(s) {
-		go func() { _ = t.grant.Release(context.Background()) }()
+		go t.discard()
 	}
 	abandoned := t.grant == nil && t.closed
 	t.store.mu.Unlock()

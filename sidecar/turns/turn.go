@@ -172,7 +172,20 @@ func (t *turn) closeIfIdle() bool {
 
 func (t *turn) endIfIdle() {
 	if t.closeIfIdle() {
-		go func() { _ = t.grant.Release(context.Background()) }()
+		go t.discard()
+	}
+}
+
+// discard has no one to report to, and a store completes a release whatever happens.
+func (t *turn) discard() { _ = t.grant.Release(context.Background()) }
+
+// cancelIfOverdue makes a store that is late give its verdict now, for all riders. It takes store.mu.
+func (t *turn) cancelIfOverdue() {
+	t.store.mu.Lock()
+	defer t.store.mu.Unlock()
+	if deadline := t.claim.Deadline; t.grant == nil && !deadline.IsZero() && time.Now().After(deadline) {
+		t.closed = true
+		t.cancel()
 	}
 }
 

@@ -178,3 +178,16 @@ func TestPausedSemaphoreIsNotPassedOn(t *testing.T) {
 		w.wantHolders()
 	})
 }
+
+func TestTryThatSharesATurnIsAnsweredAtTheGrant(t *testing.T) {
+	inBubble(t, lock.Definition{Type: lock.Mutex}, func(t *testing.T, w *world) {
+		pod := w.newPod()
+		pod.below.delay = time.Millisecond
+		opener, try := pod.ask(lock.Claim{Deadline: time.Now()}), pod.ask(lock.Claim{Deadline: time.Now()})
+		time.Sleep(pod.below.delay)
+		w.wantHolders(opener)
+		if !errors.Is(try.err, lock.ErrBusy) {
+			t.Fatalf("the try got %v", try.err)
+		}
+	})
+}

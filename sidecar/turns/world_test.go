@@ -50,10 +50,12 @@ func (w *world) settle() {
 type countingStore struct {
 	lock.Store
 	places atomic.Int64
+	delay  time.Duration
 }
 
 func (s *countingStore) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
 	s.places.Add(1)
+	time.Sleep(s.delay)
 	return s.Store.Acquire(ctx, claim)
 }
 
