@@ -61,8 +61,8 @@ func parseBody(body []byte, contentType string) ([]option, error) {
 func parseForm(form string) ([]option, error) {
 	var options []option
 	for pair := range strings.SplitSeq(form, "&") {
-		// A file or an echo leaves line ends, which must not become part of a key.
-		if pair = strings.Trim(pair, "\r\n"); strings.TrimSpace(pair) == "" {
+		// A file or an echo leaves white space, which must not become part of a key. What is meant is encoded.
+		if pair = strings.Trim(pair, " \t\r\n"); pair == "" {
 			continue
 		}
 		rawName, rawValue, _ := strings.Cut(pair, "=")

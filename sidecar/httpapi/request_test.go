@@ -32,6 +32,7 @@ func TestEverySpellingGivesTheSameLease(t *testing.T) {
 		"Python's False":           {body: form + "&hold=False"},
 		"an unset container":       {body: form + "&container="},
 		"a trailing newline":       {body: form + "\n"},
+		"trailing spaces":          {body: form + "  \n \n"},
 		"a form of lines":          {body: "key=42\r\n&wait=3&\r\nmode=read\r\n"},
 		"stray ampersands":         {body: "&" + form + "&& "},
 		"spaces around values":     {body: "wait= 3 &mode= read&key=42"},
