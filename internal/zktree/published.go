@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/go-zookeeper/zk"
 
@@ -56,8 +57,8 @@ func StampPath(ref lock.Ref, data []byte) string {
 const Unpublished = -2
 
 // Publish replaces the given version of a definition, and its stamp, in one
-// write. New nodes get the ACL readers.
-func (p Published) Publish(session *zksession.Session, version int32, readers []zk.ACL) error {
+// write, which fails if a guard does. New nodes get the ACL readers.
+func (p Published) Publish(session *zksession.Session, version int32, readers []zk.ACL, guards ...zksession.Op) error {
 	node, data := DefinitionPath(p.Ref), p.Encode()
 	ops := []zksession.Op{zksession.Create(node, data, readers, 0)}
 	if version != Unpublished {
@@ -67,18 +68,18 @@ func (p Published) Publish(session *zksession.Session, version int32, readers []
 		}
 		ops = append(stale, zksession.Set(node, data, version))
 	}
-	_, err := session.Write(append(ops, zksession.Create(StampPath(p.Ref, data), nil, readers, 0))...)
+	_, err := session.Write(slices.Concat(guards, ops, []zksession.Op{zksession.Create(StampPath(p.Ref, data), nil, readers, 0)})...)
 	return err
 }
 
-// Withdraw deletes the given version of a definition.
-func Withdraw(session *zksession.Session, ref lock.Ref, version int32) error {
+// Withdraw deletes the given version of a definition, unless a guard fails.
+func Withdraw(session *zksession.Session, ref lock.Ref, version int32, guards ...zksession.Op) error {
 	node := DefinitionPath(ref)
 	ops, err := deleteStamps(session, node)
 	if err != nil {
 		return err
 	}
-	_, err = session.Write(append(ops, zksession.Delete(node, version))...)
+	_, err = session.Write(slices.Concat(guards, ops, []zksession.Op{zksession.Delete(node, version)})...)
 	return err
 }
 
