@@ -16,6 +16,7 @@ import (
 	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zkstore"
 	"github.com/zklease/zklease/sidecar/httpapi"
+	"github.com/zklease/zklease/sidecar/mailbox"
 )
 
 // DefaultListen is where clients look for the API.
@@ -72,6 +73,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 	defer running.Wait()
 	defer stopStore()
 	running.Go(func() { store.Run(storeCtx) })
+	running.Go(func() { mailbox.Run(storeCtx, keeper, config.Pod, server.Leases, log) })
 
 	return server.Serve(ctx, httpapi.LocalOnly(server.API), config.MetricsListen)
 }

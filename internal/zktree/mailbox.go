@@ -1,0 +1,65 @@
+package zktree
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/internal/lock"
+)
+
+// MailboxesDir holds an ephemeral node for each session of a namespace's sidecars.
+func MailboxesDir(namespace string) string { return NamespaceDir(namespace) + "/mailboxes" }
+
+// EncodeMailboxACL returns the data of MailboxesDir: the ACL that lets the operator write to a mailbox.
+func EncodeMailboxACL(acl []zk.ACL) []byte { return encode(acl) }
+
+// DecodeMailboxACL returns nil until the operator has written one.
+func DecodeMailboxACL(data []byte) (acl []zk.ACL) {
+	if json.Unmarshal(data, &acl) != nil {
+		return nil
+	}
+	return acl
+}
+
+// MailboxPath is the node that a sidecar makes and watches, and the operator writes.
+// It ends with the session, as do the leases that its mail is about.
+func MailboxPath(pod lock.Pod, session int64) string {
+	return fmt.Sprintf("%s/%s_%x", MailboxesDir(pod.Namespace), EscapeKey(pod.UID), uint64(session))
+}
+
+// IsMailboxOf reports whether a child of MailboxesDir belongs to the pod with that uid.
+func IsMailboxOf(name, podUID string) bool { return strings.HasPrefix(name, EscapeKey(podUID)+"_") }
+
+// Mail is what the operator has to tell one sidecar. The sidecar decides what follows from it.
+type Mail struct {
+	Format     int        `json:"format"`
+	Containers Containers `json:"containers,omitempty"`
+	// Recalls are the latest forced releases. A sidecar obeys each once.
+	Recalls []Recall `json:"recalls,omitempty"`
+}
+
+// Recall is an admin's order to give up the leases on one lock, or one key.
+type Recall struct {
+	ID   string   `json:"id"`
+	Lock lock.Ref `json:"lock"`
+	Key  string   `json:"key,omitempty"`
+	By   string   `json:"by,omitempty"`
+}
+
+// Encode returns the data of the mailbox.
+func (m Mail) Encode() []byte {
+	m.Format = Format
+	return encode(m)
+}
+
+// DecodeMail takes an empty mailbox, or data in another format, for no mail.
+func DecodeMail(data []byte) Mail {
+	var mail Mail
+	if json.Unmarshal(data, &mail) != nil || mail.Format != Format {
+		return Mail{}
+	}
+	return mail
+}

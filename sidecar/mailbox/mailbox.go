@@ -1,0 +1,93 @@
+// Package mailbox is how a sidecar hears from the operator: that a container of
+// its pod has ended, or that an admin wants a lease back. The sidecar decides what
+// follows, since it alone knows who asked for each lease and what they were promised.
+package mailbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/sidecar/lease"
+)
+
+// retryDelay paces the look for a namespace's nodes, which appear with its first lock and cannot be watched before.
+const retryDelay = time.Second
+
+// Run keeps a mailbox in each of the keeper's sessions, and acts on its mail, until ctx ends.
+func Run(ctx context.Context, keeper *zksession.Keeper, pod lock.Pod, leases *lease.Table, log *slog.Logger) {
+	r := reader{pod: pod, leases: leases}
+	for warned := false; ctx.Err() == nil; {
+		session, err := keeper.Await(ctx)
+		if err != nil {
+			return
+		}
+		err = r.follow(ctx, session)
+		if errors.Is(err, zksession.ErrEnded) {
+			continue
+		}
+		if err != nil && !errors.Is(err, zk.ErrNoNode) && !warned {
+			warned = true
+			log.Warn("cannot keep a mailbox, so forced releases and news of crashes will not arrive", "error", err)
+		}
+		select {
+		case <-time.After(retryDelay):
+		case <-ctx.Done():
+		}
+	}
+}
+
+type reader struct {
+	pod    lock.Pod
+	leases *lease.Table
+	// obeyed are the recalls of the last mail.
+	obeyed []zktree.Recall
+}
+
+func (r *reader) follow(ctx context.Context, session *zksession.Session) error {
+	data, _, err := session.Get(zktree.MailboxesDir(r.pod.Namespace))
+	acl := zktree.DecodeMailboxACL(data)
+	if err != nil || acl == nil {
+		return err
+	}
+	node := zktree.MailboxPath(r.pod, session.ID())
+	if _, _, err := session.WriteSurely(zksession.Create(node, nil, acl, zk.FlagEphemeral)); err != nil && !errors.Is(err, zk.ErrNodeExists) {
+		return err
+	}
+	for {
+		data, _, changed, err := session.WatchData(node)
+		if err != nil {
+			return err
+		}
+		r.read(zktree.DecodeMail(data))
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (r *reader) read(mail zktree.Mail) {
+	recalls := slices.DeleteFunc(slices.Clone(mail.Recalls), func(recall zktree.Recall) bool { return slices.Contains(r.obeyed, recall) })
+	r.obeyed = mail.Recalls
+	for _, held := range r.leases.Peek() {
+		// A connection that is still open is better evidence than the kubelet's.
+		if verdict := mail.Containers.Judge(held.Container, held.Asked); verdict.Dead && !held.Hold {
+			r.leases.Reclaim(held.ID, verdict.Why)
+		}
+		for _, recall := range recalls {
+			if slices.ContainsFunc(held.Locks, func(part lease.Locked) bool { return part.Ref == recall.Lock && part.Key == recall.Key }) {
+				r.leases.Revoke(held.ID, cmp.Or(recall.By, "an admin")+" forced its release")
+			}
+		}
+	}
+}
