@@ -2,6 +2,9 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+// Finalizer keeps a deleted lock visible for as long as it has holders.
+const Finalizer = "zklease.dev/holders"
+
 // DistributedLock declares a lock that pods take through their zklease sidecar.
 //
 // +kubebuilder:object:root=true

@@ -111,3 +111,16 @@ type Contender struct {
 	// +optional
 	Suspect string `json:"suspect,omitempty"`
 }
+
+// Who names the contender in a few words.
+func (c Contender) Who() string {
+	switch {
+	case c.Foreign && c.Owner != "":
+		return "foreign:" + c.Owner
+	case c.Foreign:
+		return "foreign"
+	case c.Namespace != "":
+		return c.Namespace + "/" + c.Pod
+	}
+	return c.Pod
+}

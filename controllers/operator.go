@@ -1,0 +1,101 @@
+// Package controllers is the operator: it publishes DistributedLocks in
+// ZooKeeper, reports who holds them, and frees what dead containers held.
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/zklease/zklease/controllers/state"
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+)
+
+// +kubebuilder:rbac:groups=zklease.dev,resources=distributedlocks,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=zklease.dev,resources=distributedlocks/status,verbs=update
+// +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+// Leader election needs these. It records its Events through the older API.
+// +kubebuilder:rbac:groups=coordination.k8s.io,namespace=zklease-system,resources=leases,verbs=create
+// +kubebuilder:rbac:groups=coordination.k8s.io,namespace=zklease-system,resources=leases,resourceNames=zklease-operator,verbs=get;update
+// +kubebuilder:rbac:groups="",namespace=zklease-system,resources=events,verbs=create;patch
+
+// Name is the operator's name in Events, and that of its leader Lease.
+const Name = "zklease-operator"
+
+// reconcileTimeout bounds a reconcile's calls to Kubernetes. Those to ZooKeeper end with their session.
+const reconcileTimeout = 2 * time.Minute
+
+// Config is the operator's settings.
+type Config struct {
+	// Namespace is the operator's own.
+	Namespace    string
+	LeaderElect  bool
+	OwnEnsemble  bool
+	AllowedPaths []string
+	ZooKeeper    zksession.Config
+}
+
+// AddFlags registers a flag for each setting.
+func (c *Config) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&c.Namespace, "namespace", "zklease-system", "the operator's own namespace, for its state and its leader Lease")
+	flags.BoolVar(&c.LeaderElect, "leader-elect", true, "elect one leader among the operator's replicas")
+	flags.BoolVar(&c.OwnEnsemble, "own-ensemble", false, "no one else uses this ZooKeeper: seal its root, and let locks declare any path")
+	flags.StringSliceVar(&c.AllowedPaths, "allowed-paths", nil, "on a shared ZooKeeper, the paths at or under which a lock may declare its own")
+	c.ZooKeeper.AddFlags(flags)
+}
+
+// Validate reports a setting that could never work, and tidies the rest.
+func (c *Config) Validate() error {
+	var allowed []string
+	for _, prefix := range c.AllowedPaths {
+		switch prefix = strings.TrimSpace(prefix); {
+		case prefix == "":
+		case !strings.HasPrefix(prefix, "/") || strings.Contains(prefix, "*"):
+			return fmt.Errorf("--allowed-paths has %q: give absolute paths without wildcards, such as /curator,/locks", prefix)
+		default:
+			allowed = append(allowed, path.Clean(prefix))
+		}
+	}
+	c.AllowedPaths = allowed
+	return c.ZooKeeper.Validate()
+}
+
+// Setup adds the operator to a manager. It does not wait for ZooKeeper.
+func Setup(ctx context.Context, mgr manager.Manager, config Config, secrets *state.Store, log *slog.Logger) error {
+	config.ZooKeeper.Log = log
+	config.ZooKeeper.Credentials = []string{zktree.OperatorCredentials(secrets.Key)}
+
+	queue := newLockQueue()
+	steward, err := newSteward(config, secrets, mgr.GetCache(), queue, log)
+	if err != nil {
+		return err
+	}
+	events := mgr.GetEventRecorder(Name)
+	pods := newPodWatcher(mgr, steward, queue, events)
+	locks := &lockReconciler{
+		config: config, client: mgr.GetClient(), live: mgr.GetAPIReader(), events: events,
+		steward: steward, queue: queue, pods: pods, log: log,
+	}
+	for _, add := range []func() error{
+		func() error { return mgr.Add(steward) },
+		func() error { return locks.setup(ctx, mgr) },
+		func() error { return pods.setup(mgr) },
+		func() error { return keepCredentials(mgr, secrets, config.ZooKeeper) },
+		func() error { return metrics.Registry.Register(newCollector(mgr, steward)) },
+	} {
+		if err := add(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

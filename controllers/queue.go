@@ -1,0 +1,91 @@
+package controllers
+
+import (
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/zklease/zklease/internal/lock"
+)
+
+const (
+	// statusGap is the least time between two writes of a lock's status.
+	statusGap = time.Second
+	// sampleGap is a little longer, so that a sample seldom has to wait to be written.
+	sampleGap = statusGap + 100*time.Millisecond
+	// maxSampleGap is for locks with so many nodes that a sample is costly.
+	maxSampleGap = 3 * time.Second
+)
+
+// lockQueue is the lock reconciler's work queue. What people change goes first
+// and at once. What changes in ZooKeeper is paced, as a hot lock never stops changing.
+type lockQueue struct {
+	priorityqueue.PriorityQueue[reconcile.Request]
+
+	mu    sync.Mutex
+	paces map[lock.Ref]pace
+}
+
+type pace struct {
+	sampled, written time.Time
+	// cost is how long the last survey took.
+	cost time.Duration
+}
+
+func newLockQueue() *lockQueue {
+	return &lockQueue{
+		PriorityQueue: priorityqueue.New("lock", func(o *priorityqueue.Opts[reconcile.Request]) { o.RateLimiter = retrySoon() }),
+		paces:         map[lock.Ref]pace{},
+	}
+}
+
+// retrySoon caps the back-off, which by default would leave a lock broken for a quarter of an hour.
+func retrySoon() workqueue.TypedRateLimiter[reconcile.Request] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](10*time.Millisecond, 10*time.Second)
+}
+
+func refOf(object client.Object) lock.Ref {
+	return lock.Ref{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func requestFor(ref lock.Ref) reconcile.Request {
+	return reconcile.Request{NamespacedName: types.NamespacedName(ref)}
+}
+
+func (q *lockQueue) now(ref lock.Ref) { q.Add(requestFor(ref)) }
+
+// soon asks for the lock's next sample.
+func (q *lockQueue) soon(ref lock.Ref) {
+	pace := q.pace(ref)
+	q.after(ref, time.Until(pace.sampled.Add(min(max(20*pace.cost, sampleGap), maxSampleGap))))
+}
+
+func (q *lockQueue) after(ref lock.Ref, delay time.Duration) {
+	q.AddWithOpts(priorityqueue.AddOpts{After: max(delay, 0), Priority: new(handler.LowPriority)}, requestFor(ref))
+}
+
+func (q *lockQueue) pace(ref lock.Ref) pace {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.paces[ref]
+}
+
+func (q *lockQueue) adjust(ref lock.Ref, change func(*pace)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	pace := q.paces[ref]
+	change(&pace)
+	q.paces[ref] = pace
+}
+
+func (q *lockQueue) forget(ref lock.Ref) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	delete(q.paces, ref)
+}

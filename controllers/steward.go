@@ -1,0 +1,184 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/zklease/zklease/api/v1alpha1"
+	"github.com/zklease/zklease/controllers/state"
+	"github.com/zklease/zklease/controllers/tree"
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zksession"
+)
+
+// outageGrace lets ZooKeeper hold an election without every lock's status being written twice.
+const outageGrace = 3 * time.Second
+
+var (
+	errDeposed  = errors.New("another operator has taken over")
+	errTermOver = errors.New("the tree must be taken over again")
+)
+
+func isFatal(err error) bool {
+	return errors.Is(err, errDeposed) || errors.Is(err, state.ErrKeyChanged)
+}
+
+// steward runs in the leader. It keeps a session to ZooKeeper, takes over the
+// tree on it, and hands that to the reconcilers once it is safe to publish.
+type steward struct {
+	config  Config
+	secrets *state.Store
+	cache   client.Reader
+	queue   *lockQueue
+	log     *slog.Logger
+	keeper  *zksession.Keeper
+	// id tells this process from other operators.
+	id string
+	// announced keeps a term that follows on from the last out of the log.
+	announced bool
+	// tokenEpoch is ZooKeeper's epoch plus the token offset.
+	tokenEpoch atomic.Int64
+
+	mu   sync.Mutex
+	term *term
+	// refusal is why there is no term although ZooKeeper answers, and outage is set once it has long not answered.
+	refusal, outage *tree.Refusal
+}
+
+func newSteward(config Config, secrets *state.Store, cache client.Reader, queue *lockQueue, log *slog.Logger) (s *steward, err error) {
+	s = &steward{config: config, secrets: secrets, cache: cache, queue: queue, log: log, id: uuid.NewString()}
+	config.ZooKeeper.OnWatch = s.onWatch
+	s.keeper, err = zksession.NewKeeper(config.ZooKeeper)
+	return s, err
+}
+
+// current returns the term to work in, or why locks are unusable. With neither,
+// it is too early to say. All locks are reconciled when the answer changes.
+func (s *steward) current() (*term, *tree.Refusal) {
+	_, err := s.keeper.Current()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case err != nil:
+		return nil, s.outage
+	case s.term != nil && s.term.Reachable():
+		return s.term, nil
+	}
+	return nil, s.refusal
+}
+
+func (s *steward) set(term *term, refusal *tree.Refusal) (changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changed = refusal != nil && (s.refusal == nil || *s.refusal != *refusal)
+	s.term, s.refusal = term, refusal
+	return changed
+}
+
+// refuse makes every lock say why it is unusable.
+func (s *steward) refuse(ctx context.Context, refusal *tree.Refusal) {
+	s.announced = false
+	if s.set(nil, refusal) {
+		s.log.Warn("no lock can be published", "reason", refusal.Reason, "cause", refusal.Message)
+		s.wake(s.declared(ctx))
+	}
+}
+
+func (s *steward) onWatch(node string) {
+	s.mu.Lock()
+	term := s.term
+	s.mu.Unlock()
+	if term == nil {
+		return
+	}
+	if ref, ok := term.LockAt(node); ok {
+		s.queue.soon(ref)
+	}
+}
+
+// declared lists the DistributedLocks.
+func (s *steward) declared(ctx context.Context) []lock.Ref {
+	var list v1alpha1.DistributedLockList
+	// The cache was filled before this operator was elected, so this fails only as it stops.
+	_ = s.cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	refs := make([]lock.Ref, len(list.Items))
+	for i := range list.Items {
+		refs[i] = refOf(&list.Items[i])
+	}
+	return refs
+}
+
+func (s *steward) wake(refs []lock.Ref) {
+	for _, ref := range refs {
+		s.queue.after(ref, 0)
+	}
+}
+
+// Start implements manager.Runnable. It fails only if this process must not go on.
+func (s *steward) Start(ctx context.Context) error {
+	if _, err := s.secrets.Update(ctx, func(record *state.Record) error { record.Leader = s.id; return nil }); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() { s.keeper.Run(ctx) })
+	running.Go(func() { s.watchForOutage(ctx) })
+
+	for {
+		session, err := s.keeper.Await(ctx)
+		if err == nil {
+			err = s.serve(ctx, session)
+		}
+		refusal, refused := errors.AsType[*tree.Refusal](err)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case isFatal(err):
+			return err
+		case errors.Is(err, errTermOver), tree.IsTransient(err):
+			s.set(nil, nil)
+			sleep(ctx, 50*time.Millisecond)
+			continue
+		case !refused:
+			refusal = tree.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator cannot take charge of ZooKeeper: %v", err)
+		}
+		s.refuse(ctx, refusal)
+		sleep(ctx, time.Second)
+	}
+}
+
+func (s *steward) watchForOutage(ctx context.Context) {
+	for reached := time.Now(); sleep(ctx, outageGrace/10); {
+		_, err := s.keeper.Current()
+		s.mu.Lock()
+		began := err != nil && s.outage == nil && time.Since(reached) > outageGrace
+		if err == nil {
+			reached, s.outage = time.Now(), nil
+		} else if began {
+			s.outage = tree.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator %v", err)
+		}
+		s.mu.Unlock()
+		if began {
+			s.wake(s.declared(ctx))
+		}
+	}
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

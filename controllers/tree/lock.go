@@ -1,0 +1,232 @@
+package tree
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/api/v1alpha1"
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zktree"
+)
+
+// Lock is one lock's definition and nodes. One goroutine at a time may use it.
+type Lock struct {
+	tree *Tree
+	ref  lock.Ref
+	view view
+
+	// audited is the lock's fingerprint when all was last found in order.
+	audited string
+}
+
+// Lock returns the lock of that name, whether it exists or not. It stays in memory until it is retired.
+func (t *Tree) Lock(ref lock.Ref) *Lock {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.locks[ref] == nil {
+		t.locks[ref] = &Lock{tree: t, ref: ref, view: view{session: t.session, reads: map[readKey]*read{}}}
+	}
+	return t.locks[ref]
+}
+
+func (l *Lock) forget() {
+	l.tree.mu.Lock()
+	defer l.tree.mu.Unlock()
+	delete(l.tree.locks, l.ref)
+	l.tree.drop(l.ref)
+}
+
+// stored is a definition's node.
+type stored struct {
+	// published is nil if the node is missing or damaged.
+	published *zktree.Published
+	data      []byte
+	version   int32
+}
+
+func (l *Lock) stored() (stored, error) {
+	data, stat, err := l.view.Get(zktree.DefinitionPath(l.ref))
+	if err != nil {
+		return stored{version: zktree.Unpublished}, ignore(err, zk.ErrNoNode)
+	}
+	return stored{published: decode(l.ref, data), data: data, version: stat.Version}, nil
+}
+
+func decode(ref lock.Ref, data []byte) *zktree.Published {
+	published, err := zktree.DecodePublished(data)
+	if err != nil || published.Ref != ref || !strings.HasPrefix(published.Path, "/") {
+		return nil
+	}
+	return published
+}
+
+// Published returns the definition that sidecars see, or nil if there is none that they could use.
+func (l *Lock) Published() (*zktree.Published, error) {
+	stored, err := l.stored()
+	return stored.published, err
+}
+
+// Publish brings the lock's definition, nodes and ACLs in line with want, whose
+// ACL it fills in. Unless something has changed, it does not call ZooKeeper.
+func (l *Lock) Publish(want *zktree.Published) error {
+	want.ACL = l.tree.contenders(want)
+	if err := l.tree.claim(want); err != nil {
+		return err
+	}
+	if found, err := l.fingerprint(want); err == nil && found == l.audited {
+		return l.checkLayout(want)
+	}
+	l.audited = ""
+	settled, err := l.audit(want)
+	if errors.Is(err, zk.ErrNoAuth) {
+		return Refuse(v1alpha1.ReasonAccessMismatch, "ZooKeeper does not let the operator look after %s (%v): correct that node's ACL, or choose another path", want.Path, err)
+	}
+	if errors.Is(err, zk.ErrNoNode) {
+		l.tree.doubtNamespaces(users(want)...)
+	}
+	if err != nil {
+		return err
+	}
+	// This also leaves watches on whatever was made just now.
+	found, err := l.fingerprint(want)
+	if settled {
+		l.audited = found
+	}
+	return err
+}
+
+// fingerprint sums up what the view knows of the lock's lasting nodes. It fails unless all are there, with the definition wanted.
+func (l *Lock) fingerprint(want *zktree.Published) (string, error) {
+	if current, err := l.isCurrent(want); err != nil || !current {
+		return "", cmp.Or(err, zk.ErrBadVersion)
+	}
+	var text []byte
+	for _, node := range append(lastingDirs(want), zktree.DefinitionPath(l.ref)) {
+		listing, err := l.view.listing(node)
+		if err != nil {
+			return "", err
+		}
+		text = fmt.Appendln(text, listing.stat.Czxid, listing.stat.Aversion, listing.stat.DataLength)
+	}
+	return string(text) + path.Base(zktree.StampPath(l.ref, want.Encode())), nil
+}
+
+// isCurrent reports whether the definition is published, with its stamp and no other.
+func (l *Lock) isCurrent(want *zktree.Published) (bool, error) {
+	stored, err := l.stored()
+	if err != nil || !bytes.Equal(want.Encode(), stored.data) {
+		return false, err
+	}
+	stamps, _, err := l.view.Children(zktree.DefinitionPath(l.ref))
+	return slices.Equal(stamps, []string{path.Base(zktree.StampPath(l.ref, stored.data))}), err
+}
+
+// lastingDirs lists the nodes that a lock has when no one uses it, parents first.
+func lastingDirs(published *zktree.Published) []string {
+	if published.Keyed {
+		return []string{published.Path}
+	}
+	return published.Site("").Dirs()
+}
+
+// audit reports false while it has more to do at a later call.
+func (l *Lock) audit(want *zktree.Published) (settled bool, err error) {
+	stored, err := l.stored()
+	if err != nil {
+		return false, err
+	}
+	adopting := stored.published == nil || stored.published.Path != want.Path
+	if err := l.inspect(want, adopting); err != nil {
+		return false, err
+	}
+	if err := inParallel(users(want), l.tree.keepNamespace); err != nil {
+		return false, err
+	}
+	if err := l.makeDirs(want); err != nil {
+		return false, err
+	}
+	if err := l.store(want, stored); err != nil {
+		return false, err
+	}
+	// Only now have sidecars stopped making nodes with an earlier ACL.
+	if settled, err = l.correctACLs(want); err != nil {
+		return false, err
+	}
+	// This comes last: a namespace that is new must find the nodes ready, and one that is dropped must have seen the change.
+	readers := l.tree.readers(want)
+	return settled, errors.Join(
+		l.tree.setACL(zktree.StampPath(l.ref, want.Encode()), readers),
+		l.tree.setACL(zktree.DefinitionPath(l.ref), readers))
+}
+
+func (l *Lock) makeDirs(want *zktree.Published) error {
+	above := l.tree.passage()
+	if want.Open && !l.tree.config.OwnEnsemble {
+		// Foreign clients would have made these themselves, and may want more locks under them.
+		above = want.ACL
+	}
+	for _, dir := range lastingDirs(want) {
+		_, err := l.view.listing(dir)
+		if errors.Is(err, zk.ErrNoNode) {
+			err = l.tree.session.Ensure(dir, want.ACL, above)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// store writes the definition, unless it is there with its stamp.
+func (l *Lock) store(want *zktree.Published, stored stored) error {
+	if current, err := l.isCurrent(want); err != nil || current {
+		return err
+	}
+	return want.Publish(l.tree.session, stored.version, l.tree.readers(want), l.tree.fence)
+}
+
+// Survey reads who is in the lock's queues, and leaves watches that fire when that changes.
+func (l *Lock) Survey(published *zktree.Published) ([]zktree.Entry, error) {
+	l.view.compact()
+	return zktree.Survey(&l.view, published, "")
+}
+
+// surveySurely misses no one who stays throughout. One survey can, because a downgrade swaps a ticket's node.
+func (l *Lock) surveySurely(published *zktree.Published) ([]zktree.Entry, error) {
+	first, err := l.Survey(published)
+	if err != nil {
+		return nil, err
+	}
+	second, err := l.Survey(published)
+	return append(first, second...), err
+}
+
+// sites lists where a lock has queues.
+func (l *Lock) sites(published *zktree.Published) ([]zktree.Site, error) {
+	if !published.Keyed {
+		return []zktree.Site{published.Site("")}, nil
+	}
+	names, _, err := l.view.Children(published.Path)
+	var sites []zktree.Site
+	for _, name := range names {
+		if key, ok := zktree.UnescapeKey(name); ok {
+			sites = append(sites, published.Site(key))
+		}
+	}
+	return sites, ignore(err, zk.ErrNoNode)
+}
+
+// queues lists the parents of a site's lock nodes.
+func queues(site zktree.Site) []string {
+	if site.Leases == "" {
+		return []string{site.Queue}
+	}
+	return []string{site.Queue, site.Leases}
+}

@@ -1,0 +1,77 @@
+package tree
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+)
+
+// Tidy sweeps up the keys that no one uses, which a crash leaves behind, and
+// makes empty queues anew when they have used half of their suffixes.
+func (l *Lock) Tidy(published *zktree.Published) error {
+	sites, err := l.sites(published)
+	if err != nil {
+		return err
+	}
+	return inParallel(sites, func(site zktree.Site) error {
+		unused := true
+		var worn []string
+		for _, queue := range queues(site) {
+			listing, err := l.view.listing(queue)
+			switch {
+			case errors.Is(err, zk.ErrNoNode):
+			case err != nil:
+				return err
+			case len(listing.names) > 0:
+				unused = false
+			case zktree.NextSuffix(listing.stat) >= zktree.RecycleFrom:
+				worn = append(worn, queue)
+			}
+		}
+		err := inParallel(worn, l.recycle)
+		if err == nil && unused && published.Keyed {
+			err = l.sweep(site)
+		}
+		return ignore(err, zk.ErrNoNode, zk.ErrNotEmpty, zk.ErrNoAuth)
+	})
+}
+
+func (l *Lock) sweep(site zktree.Site) error {
+	key, err := l.view.listing(site.Base)
+	if err != nil || key.foreign {
+		return err
+	}
+	acl, _, err := l.tree.session.ACL(site.Base)
+	if err != nil {
+		return err
+	}
+	if key.foreign = !l.tree.made(acl); key.foreign {
+		return nil
+	}
+	return site.Prune(l.tree.session)
+}
+
+// recycle restarts a queue's suffixes. The write fails whole if someone has queued meanwhile.
+func (l *Lock) recycle(queue string) error {
+	acl, stat, err := l.tree.session.ACL(queue)
+	// ZooKeeper hides digests from those who may not change them, and such a node cannot be copied.
+	hidden := slices.ContainsFunc(acl, func(entry zk.ACL) bool { return entry.Scheme == "digest" && strings.HasSuffix(entry.ID, ":x") })
+	if err != nil || hidden || stat.DataLength > 0 {
+		return err
+	}
+	return l.tree.write(zksession.Delete(queue, stat.Version), zksession.Create(queue, nil, acl, 0))
+}
+
+// Evict deletes the nodes of entries whose holders are known to be dead.
+func (l *Lock) Evict(entries []zktree.Entry) error {
+	var nodes []string
+	for _, entry := range entries {
+		nodes = append(nodes, entry.Paths...)
+	}
+	return inParallel(nodes, l.tree.remove)
+}
