@@ -37,6 +37,7 @@ group_test() {
   program gcc gcc # The race detector needs cgo.
   program javac default-jdk-headless
   program busybox busybox-static
+  program ps procps
   debian libcurator-recipes-java python3-kazoo
 }
 

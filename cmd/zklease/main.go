@@ -2,11 +2,12 @@
 package main
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/zklease/zklease/internal/cli"
+	"github.com/zklease/zklease/internal/dev"
 	"github.com/zklease/zklease/internal/podcmd"
 	"github.com/zklease/zklease/internal/version"
 )
@@ -19,10 +20,9 @@ func main() {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(sidecarCommand())
-	root.AddCommand(podcmd.Command())
+	root.AddCommand(cli.Commands()...)
+	root.AddCommand(sidecarCommand(), dev.Command(), podcmd.Command())
 	if err := root.Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, "zklease:", err)
-		os.Exit(1)
+		os.Exit(cli.Report(err))
 	}
 }

@@ -1,0 +1,53 @@
+package dev
+
+import (
+	"encoding/json"
+	"net/http"
+	"path"
+	"slices"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/sidecar/httpapi"
+	"github.com/zklease/zklease/sidecar/lease"
+)
+
+// withLosses adds the routes that take leases away, as an admin's forced release would.
+func withLosses(api http.Handler, leases *lease.Table) http.Handler {
+	losing := func(matches func(r *http.Request, held lease.Lease) bool) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.RawQuery != "" || r.ContentLength != 0 {
+				refuse(w, lock.Errorf(lock.ErrInvalid, "this route takes no options"))
+				return
+			}
+			doomed := slices.DeleteFunc(leases.List(), func(held lease.Lease) bool { return !matches(r, held) })
+			if len(doomed) == 0 {
+				refuse(w, lock.Errorf(lock.ErrUnknownLease, "there is no such lease to lose: GET /v1/leases lists those that are held"))
+				return
+			}
+			for _, held := range doomed {
+				leases.Revoke(held.ID, "zklease dev was asked to lose it")
+			}
+			w.WriteHeader(http.StatusNoContent)
+		}
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST /v1/leases/{id}/lose", losing(func(r *http.Request, held lease.Lease) bool { return held.ID == r.PathValue("id") }))
+	mux.Handle("POST /v1/locks/{name}/lose", losing(func(r *http.Request, held lease.Lease) bool {
+		return slices.ContainsFunc(held.Locks, func(locked lease.Locked) bool { return locked.Name == r.PathValue("name") })
+	}))
+	// The mux would redirect an untidy path, so it sees only what is exactly its own.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, pattern := mux.Handler(r); pattern != "" && r.URL.Path == path.Clean(r.URL.Path) {
+			mux.ServeHTTP(w, r)
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	})
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	problem := httpapi.ProblemOf(err)
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(problem.Status)
+	_ = json.NewEncoder(w).Encode(problem) // A caller that has gone cannot be told.
+}

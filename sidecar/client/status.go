@@ -1,0 +1,82 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Definition is a lock as it is declared.
+type Definition struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	// Type is Mutex, ReentrantMutex, ReadWrite or Semaphore.
+	Type string `json:"type"`
+	// Permits is nil unless the lock is a Semaphore.
+	Permits  *int `json:"permits,omitempty"`
+	Keyed    bool `json:"keyed"`
+	Deleting bool `json:"deleting,omitempty"`
+}
+
+// Status is a sample of who holds a lock and who waits, each oldest first.
+type Status struct {
+	Definition
+	// Held counts the permits in use on a Semaphore, and the holders of any other lock.
+	Held    int        `json:"held"`
+	Holders []Occupant `json:"holders"`
+	Waiters []Occupant `json:"waiters"`
+}
+
+// Occupant is a holder or a waiter.
+type Occupant struct {
+	// Namespace and Pod are empty for a foreign client, such as Curator.
+	Namespace string    `json:"namespace,omitempty"`
+	Pod       string    `json:"pod,omitempty"`
+	Owner     string    `json:"owner,omitempty"`
+	Key       string    `json:"key,omitempty"`
+	Mode      Mode      `json:"mode,omitempty"`
+	Permits   int       `json:"permits,omitempty"`
+	Since     time.Time `json:"since"`
+}
+
+// Status looks at a lock. On a keyed lock, no Key means every key. Mode and Permits play no part.
+func (c *Client) Status(ctx context.Context, lock Lock) (status Status, err error) {
+	query := url.Values{}
+	if lock.Key != "" {
+		query.Set("key", lock.Key)
+	}
+	if lock.Namespace != "" {
+		query.Set("namespace", lock.Namespace)
+	}
+	err = c.call(ctx, http.MethodGet, "/v1/locks/"+segment(lock.Name)+"?"+query.Encode(), &status)
+	return status, err
+}
+
+// Locks lists the locks of the pod's namespace.
+func (c *Client) Locks(ctx context.Context) ([]Definition, error) {
+	var answer struct{ Locks []Definition }
+	err := c.call(ctx, http.MethodGet, "/v1/locks", &answer)
+	return answer.Locks, err
+}
+
+// Leases lists the leases that the pod holds, oldest first. It works while the store is out of reach.
+func (c *Client) Leases(ctx context.Context) ([]Grant, error) {
+	var answer struct {
+		Leases []struct {
+			Grant
+			// A lease that was asked for by name has its one lock here.
+			Locked
+			LockName string `json:"lock"`
+		}
+	}
+	err := c.call(ctx, http.MethodGet, "/v1/leases", &answer)
+	grants := make([]Grant, len(answer.Leases))
+	for i, lease := range answer.Leases {
+		if grants[i] = lease.Grant; len(lease.Locks) == 0 {
+			lease.Name = lease.LockName
+			grants[i].Locks = []Locked{lease.Locked}
+		}
+	}
+	return grants, err
+}
