@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
 	"github.com/zklease/zklease/controllers"
+	"github.com/zklease/zklease/controllers/hooks"
 	"github.com/zklease/zklease/internal/envflag"
 	"github.com/zklease/zklease/internal/version"
 )
@@ -33,6 +34,7 @@ func main() {
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	options.addFlags(root.Flags())
+	root.AddCommand(hooks.Commands()...)
 	if err := root.ExecuteContext(signals.SetupSignalHandler()); err != nil {
 		fmt.Fprintln(os.Stderr, controllers.Name+":", err)
 		os.Exit(1)
