@@ -60,3 +60,5 @@ lint: ## Run go vet, golangci-lint and shellcheck (PACKAGES).
 generate: ## Rewrite the generated files.
 	"$$(go -C hack/tools tool -n controller-gen)" object crd rbac:roleName=zklease-operator \
 		paths='{./api/...,./controllers/...}' output:crd:dir=config/crd output:rbac:dir=config/rbac
+	@hack/tools.sh helm
+	hack/manifests.sh

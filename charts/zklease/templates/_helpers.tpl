@@ -1,0 +1,104 @@
+{{/* Names do not depend on the release's: a cluster has one zklease. */}}
+
+{{/* The labels of a component, which also select its pods. */}}
+{{- define "zklease.labels" -}}
+app.kubernetes.io/name: zklease
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "zklease.image" -}}
+{{- $repository := .Values.image.repository | trim | required "set image.repository to where you pushed or loaded the image" }}
+{{- if not (contains ":" (base $repository)) }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion }}
+{{- printf "%s:%v" $repository (kindIs "string" $tag | ternary $tag (int64 $tag)) }}
+{{- else if .Values.image.tag }}
+{{- fail "image.repository already ends in a tag or a digest: remove that, or image.tag" }}
+{{- else }}
+{{- $repository }}
+{{- end }}
+{{- end }}
+
+{{- define "zklease.pullSecrets" -}}
+imagePullSecrets: [{{ range $i, $name := .Values.image.pullSecrets }}{{ if $i }}, {{ end }}{name: {{ quote $name }}}{{ end }}]
+{{- end }}
+
+{{/* Where a component's pods may run. Takes its values. */}}
+{{- define "zklease.placement" -}}
+nodeSelector: {{ merge (dict) .nodeSelector (dict "kubernetes.io/os" "linux") | toJson }}
+{{- with .tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- with .priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{/* Spreads a component over zones and nodes where there are enough. Takes its name. */}}
+{{- define "zklease.spread" -}}
+topologySpreadConstraints:
+  - topologyKey: topology.kubernetes.io/zone
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {{- include "zklease.labels" . | nindent 8 }}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels: {{- include "zklease.labels" . | nindent 14 }}
+{{- end }}
+
+{{- define "zklease.restricted" -}}
+securityContext:
+  runAsNonRoot: true
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* What every container of our image has. */}}
+{{- define "zklease.container" -}}
+image: {{ include "zklease.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{ toJson .Values.operator.resources }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{ include "zklease.restricted" . }}
+{{- end }}
+
+{{/* The connect string. Takes the context, and the namespace as it should be spelt. */}}
+{{- define "zklease.connect" -}}
+{{- $members := list }}
+{{- range until (int .root.Values.zookeeper.replicas) }}
+{{- $members = append $members (printf "zklease-zookeeper-%d.zklease-zookeeper.%s.svc:2181" . $.namespace) }}
+{{- end }}
+{{- .root.Values.externalZooKeeper.connect | default (join "," $members) }}
+{{- end }}
+
+{{- define "zklease.disruptionBudget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: zklease-{{ .component }}
+  namespace: {{ quote .namespace }}
+  labels: {{- include "zklease.labels" .component | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "zklease.labels" .component | nindent 6 }}
+{{- end }}
+
+{{/* Fails on values that would otherwise be ignored. */}}
+{{- define "zklease.checkValues" -}}
+{{- with .Values.externalZooKeeper }}
+{{- if and (not .connect) (or .allowedPaths .credentialsSecret .tls.enabled .tls.caSecret .tls.clientSecret (ne .tickTime "2s")) }}
+{{- fail "externalZooKeeper has settings but no connect string: set externalZooKeeper.connect, or remove them" }}
+{{- end }}
+{{- if and .connect (or (ne (int $.Values.zookeeper.replicas) 3) $.Values.zookeeper.networkPolicy.extraClients) }}
+{{- fail "externalZooKeeper.connect leaves the bundled ensemble out: remove it, or the zookeeper values" }}
+{{- end }}
+{{- end }}
+{{- end }}
