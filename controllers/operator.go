@@ -4,6 +4,7 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path"
@@ -71,6 +72,7 @@ func (c *Config) Validate() error {
 }
 
 // Setup adds the operator to a manager. It does not wait for ZooKeeper.
+// The manager's client must cache neither Secrets nor Leases.
 func Setup(ctx context.Context, mgr manager.Manager, config Config, secrets *state.Store, log *slog.Logger) error {
 	config.ZooKeeper.Log = log
 	config.ZooKeeper.Credentials = []string{zktree.OperatorCredentials(secrets.Key)}
@@ -86,16 +88,14 @@ func Setup(ctx context.Context, mgr manager.Manager, config Config, secrets *sta
 		config: config, client: mgr.GetClient(), live: mgr.GetAPIReader(), events: events,
 		steward: steward, queue: queue, pods: pods, log: log,
 	}
-	for _, add := range []func() error{
-		func() error { return mgr.Add(steward) },
-		func() error { return locks.setup(ctx, mgr) },
-		func() error { return pods.setup(mgr) },
-		func() error { return keepCredentials(mgr, secrets, config.ZooKeeper) },
-		func() error { return metrics.Registry.Register(newCollector(mgr, steward)) },
-	} {
-		if err := add(); err != nil {
-			return err
-		}
+	if !config.LeaderElect {
+		err = mgr.Add(heartbeat(mgr.GetClient(), config.Namespace, log))
 	}
-	return nil
+	return errors.Join(err,
+		mgr.Add(steward),
+		locks.setup(ctx, mgr),
+		pods.setup(mgr),
+		keepCredentials(mgr, secrets, config.ZooKeeper),
+		metrics.Registry.Register(newCollector(mgr, steward)),
+	)
 }

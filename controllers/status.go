@@ -68,10 +68,7 @@ func (r *lockReconciler) describe(ctx context.Context, resource *v1alpha1.Distri
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, found.refusal.Reason, found.refusal.Message
 	}
 	meta.SetStatusCondition(&status.Conditions, ready)
-	status.ObservedGeneration, status.Ensemble, status.OperatorLease = resource.Generation, r.config.ZooKeeper.Connect, ""
-	if r.config.LeaderElect {
-		status.OperatorLease = r.config.Namespace + "/" + Name
-	}
+	status.ObservedGeneration, status.Ensemble, status.OperatorLease = resource.Generation, r.config.ZooKeeper.Connect, r.config.Namespace+"/"+Name
 
 	switch ready.Reason {
 	case v1alpha1.ReasonZooKeeperUnavailable, v1alpha1.ReasonForeignRoot:
