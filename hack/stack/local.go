@@ -71,11 +71,12 @@ func (s *localStack) variables() []variable {
 // exports is the text of .local/env.
 func (s *localStack) exports() string {
 	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-	text := fmt.Sprintf("export PATH=%s:\"$PATH\"\n", quote(s.path))
+	var text strings.Builder
+	fmt.Fprintf(&text, "export PATH=%s:\"$PATH\"\n", quote(s.path))
 	for _, v := range s.variables() {
-		text += fmt.Sprintf("export %s=%s\n", v.name, quote(v.value))
+		fmt.Fprintf(&text, "export %s=%s\n", v.name, quote(v.value))
 	}
-	return text
+	return text.String()
 }
 
 // processes returns what can be restarted, by name.

@@ -19,6 +19,9 @@ type API struct {
 
 var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
 
+// CloseIdleConnections drops the connections that all APIs keep for their next calls.
+func CloseIdleConnections() { httpClient.CloseIdleConnections() }
+
 // Lease is the body of a grant, or one line of a watch.
 type Lease struct {
 	ID         string `json:"id"`
