@@ -13,6 +13,7 @@ ETCD_VERSION=3.4.16
 COREDNS_VERSION=1.8.4
 HELM_VERSION=4.2.0
 GOLANGCI_LINT_VERSION=2.12.2
+ACTIONLINT_VERSION=1.7.12
 ZOOKEEPER_VERSION=3.9.3
 ZOOKEEPER_SHA512=d44d870c1691662efbf1a8baf1859c901b820dc5ff163b36e81beb27b6fbf3cd31b5f1f075697edaaf6d3e7a4cb0cc92f924dcff64b294ef13d535589bdaf143
 
@@ -38,6 +39,7 @@ group_test() {
   program javac default-jdk-headless
   program busybox busybox-static
   program ps procps
+  rule_checker
   debian libcurator-recipes-java python3-kazoo
 }
 
@@ -56,6 +58,22 @@ group_node() {
 group_lint() {
   program shellcheck shellcheck
   go_program golangci-lint golangci-lint "$GOLANGCI_LINT_VERSION" github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+  go_program actionlint actionlint "$ACTIONLINT_VERSION" github.com/rhysd/actionlint/cmd/actionlint
+}
+
+# Debian's package is only unpacked, because installing it would start a server.
+rule_checker() {
+  [[ -x $cache/bin/promtool ]] && return
+  if has promtool; then
+    link "$(command -v promtool)"
+    return
+  fi
+  can_apt || fail "install promtool, which comes with Prometheus, and run this again"
+  say "unpacking promtool"
+  as_root apt-get update -qq
+  (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User=root prometheus)
+  dpkg-deb --extract "$scratch"/prometheus_*.deb "$scratch/prometheus"
+  mv -f "$scratch/prometheus/usr/bin/promtool" "$cache/bin/"
 }
 
 java_runtime() {

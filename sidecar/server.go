@@ -11,6 +11,7 @@ import (
 	"github.com/zklease/zklease/internal/version"
 	"github.com/zklease/zklease/sidecar/httpapi"
 	"github.com/zklease/zklease/sidecar/lease"
+	"github.com/zklease/zklease/sidecar/metrics"
 	"github.com/zklease/zklease/sidecar/turns"
 )
 
@@ -39,6 +40,7 @@ func (s *Server) Serve(ctx context.Context, api http.Handler, metricsListen stri
 	if metricsListen != "" {
 		health := http.NewServeMux()
 		health.HandleFunc("/healthz", httpapi.Healthz)
+		health.Handle("/metrics", metrics.Observe(s.Leases, s.turns))
 		handlers[metricsListen] = health
 	}
 	var servers []*http.Server

@@ -86,3 +86,15 @@ serviceMonitor:
   enabled: false
   # Labels that your Prometheus selects monitors by.
   labels: {}
+
+# For the Prometheus Operator: files/alerts.yaml as a PrometheusRule.
+alerts:
+  enabled: false
+  # Labels that your Prometheus selects rules by.
+  labels: {}
+
+# files/dashboard.json in a ConfigMap.
+dashboard:
+  enabled: false
+  # Labels that your Grafana finds dashboards by.
+  labels: {grafana_dashboard: "1"}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -103,10 +104,8 @@ func completeLocks(command *cobra.Command, _ []string, _ string) ([]cobra.Comple
 		return nil, cobra.ShellCompDirectiveError
 	}
 	// Cobra parses a -- of its own first, so only the raw arguments tell.
-	for _, arg := range os.Args[:len(os.Args)-1] {
-		if arg == "--" {
-			return nil, cobra.ShellCompDirectiveDefault
-		}
+	if slices.Contains(os.Args[:len(os.Args)-1], "--") {
+		return nil, cobra.ShellCompDirectiveDefault
 	}
 	// Without a sidecar there is nothing to offer.
 	locks, _ := sidecar.Locks(command.Context())

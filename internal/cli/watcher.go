@@ -11,7 +11,7 @@ import (
 )
 
 // timeToDie is what is kept of a lease's validity, at most, for killed processes to end in.
-const timeToDie = time.Second
+const timeToDie = 500 * time.Millisecond
 
 // watcher sees a running command to its end.
 type watcher struct {

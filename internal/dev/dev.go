@@ -114,9 +114,9 @@ func (c *config) load(log *slog.Logger) (*memstore.Locks, error) {
 			return nil, err
 		}
 		if d.Namespace == c.namespace || slices.Contains(d.sharedWith, c.namespace) {
-			log.Info("declared", "lock", d.Ref.String(), "type", d.Type)
+			log.Info("declared", "lock", d.String(), "type", d.Type)
 		} else {
-			log.Warn("this lock is not shared with the callers' namespace: see --namespace", "lock", d.Ref.String(), "namespace", c.namespace)
+			log.Warn("this lock is not shared with the callers' namespace: see --namespace", "lock", d.String(), "namespace", c.namespace)
 		}
 	}
 	return locks, nil

@@ -27,6 +27,12 @@ func Example() {
 
 func migrate(ctx context.Context, _ int64) error { return ctx.Err() }
 
+func release(lease *client.Lease) {
+	if err := lease.Release(); err != nil {
+		fmt.Println("the work may have been unprotected:", err)
+	}
+}
+
 func ExampleWait() {
 	locks, err := client.New("")
 	if err != nil {
@@ -40,7 +46,7 @@ func ExampleWait() {
 		case err != nil:
 			fmt.Println(err)
 		default:
-			defer lease.Release()
+			defer release(lease)
 			fmt.Println(worker, "has the account")
 		}
 	}
@@ -60,7 +66,7 @@ func ExampleClient_AcquireAll() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer lease.Release()
+	defer release(lease)
 	for _, held := range lease.Locks {
 		fmt.Println(held.Name, held.Key+string(held.Mode))
 	}

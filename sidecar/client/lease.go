@@ -63,7 +63,7 @@ func (c *Client) follow(ctx context.Context, granted *answer, asked time.Time) (
 	return l, nil
 }
 
-// Context ends when the lease is released, lost, or in doubt: that is, when only a quarter of
+// Context ends when the lease is released, lost, or in doubt: that is, when only a sixth of
 // its usual validity is left. [context.Cause] is then [ErrReleased], or an [ErrLost] that says why.
 // It has the values of the context that the lease was acquired with.
 func (l *Lease) Context() context.Context { return l.ctx }
@@ -116,7 +116,7 @@ func (l *Lease) extend(asked time.Time, validFor time.Duration) {
 		return
 	}
 	l.validUntil, l.longest = asked.Add(validFor), max(l.longest, validFor)
-	untilDoubt := time.Until(l.validUntil) - l.longest/4
+	untilDoubt := time.Until(l.validUntil) - l.longest/6
 	if l.doubt == nil {
 		l.doubt = time.AfterFunc(untilDoubt, func() {
 			l.end(l.lost("it was not confirmed in time, so the sidecar has frozen or cannot reach its store"))

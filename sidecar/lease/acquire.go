@@ -17,6 +17,14 @@ const leaveTime = 150 * time.Millisecond
 // Acquire queues for a request's locks, and leaves the queue if ctx ends.
 func (t *Table) Acquire(ctx context.Context, request Request) (Lease, error) {
 	asked := time.Now()
+	lease, err := t.acquire(ctx, request, asked)
+	if t.Observer != nil {
+		t.Observer.Answered(request.Locks, time.Since(asked), err, ctx.Err() != nil)
+	}
+	return lease, err
+}
+
+func (t *Table) acquire(ctx context.Context, request Request, asked time.Time) (Lease, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.open, cancel)()

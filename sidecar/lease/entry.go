@@ -127,6 +127,9 @@ func (t *Table) lose(e *entry, reason string) {
 func (t *Table) end(e *entry, state State, reason string) {
 	e.State, e.Reason = state, reason
 	close(e.ended)
+	if t.Observer != nil {
+		t.Observer.Ended(e.Locks, time.Since(e.Granted), e.ending())
+	}
 	for _, stop := range e.stopWatching {
 		stop()
 	}

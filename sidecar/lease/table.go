@@ -22,6 +22,9 @@ var errClosed = lock.Errorf(lock.ErrUnavailable, "the sidecar is shutting down")
 
 // Table is one pod's leases.
 type Table struct {
+	// Observer, if any, must be set before the first request.
+	Observer Observer
+
 	store lock.Store
 	ids   ids
 	log   *slog.Logger

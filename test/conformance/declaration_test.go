@@ -20,14 +20,14 @@ func TestALockIsUnknownUntilItIsDeclared(t *testing.T) {
 func TestDeletionFailsWaitersAndSparesTheHolder(t *testing.T) {
 	forEach(t, exclusive, func(w *world) {
 		lease := w.a.MustAcquire(w, it)
-		waiters := []*pending{w.queue(w.a, it), w.queue(w.b, it)}
+		waiters := []*pending{w.queue(w.a), w.queue(w.b)}
 		w.must(w.backend.delete(w.ref(it)))
 		for _, waiter := range waiters {
 			waiter.refused("lock_deleted")
 		}
 		w.refused(w.try(w.c, it), "lock_deleted")
 		w.must(w.a.Look(w.Context(), lease.ID).Want(http.StatusOK))
-		w.awaitCount(it, 1, 0)
+		w.awaitCount(1, 0)
 		w.a.MustRelease(w, lease.ID)
 
 		w.declare(it, w.def)

@@ -138,7 +138,7 @@ func TestKeysAreSeparateLocks(t *testing.T) {
 		for _, key := range keys {
 			w.isBusy(w.b, it, "key="+key)
 		}
-		w.awaitCount(it, len(keys), 0)
+		w.awaitCount(len(keys), 0)
 		if holders := w.status(it + "?key=a%2Fb").Holders; len(holders) != 1 || holders[0].Key != "a/b" {
 			w.Errorf("key a/b is held by %+v", holders)
 		}

@@ -23,7 +23,7 @@ func TestFirstComeFirstServed(t *testing.T) {
 			if !w.def.Strict {
 				outlastBatching()
 			}
-			waiters = append(waiters, w.queue(p, it, fmt.Sprint("owner=", i)))
+			waiters = append(waiters, w.queue(p, fmt.Sprint("owner=", i)))
 		}
 		s := w.status(it)
 		var listed []string
@@ -77,9 +77,9 @@ func TestAWaitRunsOutAndLeavesTheQueue(t *testing.T) {
 func TestAWaiterThatHangsUpLetsNoOneJumpTheHolder(t *testing.T) {
 	forEach(t, exclusive, func(w *world) {
 		lease := w.a.MustAcquire(w, it)
-		gone, last := w.queue(w.b, it), w.queue(w.c, it)
+		gone, last := w.queue(w.b), w.queue(w.c)
 		gone.hangUp()
-		w.awaitCount(it, 1, 1)
+		w.awaitCount(1, 1)
 		last.stillWaits()
 		w.a.MustRelease(w, lease.ID)
 		last.granted()
@@ -128,7 +128,7 @@ func (s stream) last() (lease testbed.Lease, err error) {
 func TestAHeldConnectionIsTheLease(t *testing.T) {
 	forEach(t, exclusive, func(w *world) {
 		connection := w.open(w.a, http.MethodPost, "/v1/locks/it/acquire", "hold=true")
-		next := w.queue(w.b, it)
+		next := w.queue(w.b)
 		w.must(connection.Close())
 		next.granted()
 	})

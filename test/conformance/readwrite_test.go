@@ -39,16 +39,16 @@ func TestReadersShareAndWritersDoNot(t *testing.T) {
 func TestReadersQueueBehindAWaitingWriter(t *testing.T) {
 	forEach(t, one(readWrite), func(w *world) {
 		first, second := w.a.MustAcquire(w, it, "mode=read"), w.b.MustAcquire(w, it, "mode=read")
-		writer := w.queue(w.c, it)
+		writer := w.queue(w.c)
 		outlastBatching()
 		w.isBusy(w.a, it, "mode=read")
-		late := []*pending{w.queue(w.a, it, "mode=read"), w.queue(w.b, it, "mode=read")}
+		late := []*pending{w.queue(w.a, "mode=read"), w.queue(w.b, "mode=read")}
 
 		w.b.MustRelease(w, second.ID)
-		w.awaitCount(it, 1, 3)
+		w.awaitCount(1, 3)
 		w.a.MustRelease(w, first.ID)
 		write := writer.granted()
-		w.awaitCount(it, 1, 2)
+		w.awaitCount(1, 2)
 		w.c.MustRelease(w, write.ID)
 		for _, reader := range late {
 			reader.granted()
@@ -59,7 +59,7 @@ func TestReadersQueueBehindAWaitingWriter(t *testing.T) {
 func TestReadersGoAheadWhenTheWriterBeforeThemGivesUp(t *testing.T) {
 	forEach(t, one(readWrite), func(w *world) {
 		w.a.MustAcquire(w, it, "mode=read")
-		writer, reader := w.queue(w.b, it), w.queue(w.c, it, "mode=read")
+		writer, reader := w.queue(w.b), w.queue(w.c, "mode=read")
 		writer.hangUp()
 		reader.granted()
 	})

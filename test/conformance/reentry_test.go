@@ -10,13 +10,13 @@ import (
 func TestTheLastReleaseOfReenteredLeasesFreesTheLock(t *testing.T) {
 	forEach(t, []lock.Definition{reentrant, readWrite}, func(w *world) {
 		outer := w.a.MustAcquire(w, it)
-		next := w.queue(w.b, it)
+		next := w.queue(w.b)
 		inner := w.try(w.a, it, "reenter="+outer.ID)
 		if w.must(inner.Want(http.StatusOK)); inner.Token != outer.Token || inner.ID == outer.ID {
 			w.Fatalf("re-entering %v gave %v", outer, inner)
 		}
 		w.a.MustRelease(w, outer.ID)
-		w.awaitCount(it, 1, 1)
+		w.awaitCount(1, 1)
 		next.stillWaits()
 		w.a.MustRelease(w, inner.ID)
 		next.granted()
@@ -46,12 +46,12 @@ func TestAReaderCannotUpgrade(t *testing.T) {
 func TestADowngradeAdmitsReadersButNoWriter(t *testing.T) {
 	forEach(t, one(readWrite), func(w *world) {
 		write := w.a.MustAcquire(w, it)
-		reader, writer := w.queue(w.b, it, "mode=read"), w.queue(w.c, it)
+		reader, writer := w.queue(w.b, "mode=read"), w.queue(w.c)
 		read := w.a.MustAcquire(w, it, "mode=read", "reenter="+write.ID)
 		reader.stillWaits()
 		w.a.MustRelease(w, write.ID)
 		w.b.MustRelease(w, reader.granted().ID)
-		w.awaitCount(it, 1, 1)
+		w.awaitCount(1, 1)
 		writer.stillWaits()
 		w.a.MustRelease(w, read.ID)
 		writer.granted()

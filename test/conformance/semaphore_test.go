@@ -42,13 +42,13 @@ func TestTriesAtOnceTakeExactlyTheFreePermits(t *testing.T) {
 func TestALargeRequestIsNotPassedAndTakesAllAtOnce(t *testing.T) {
 	forEach(t, one(semaphore(3)), func(w *world) {
 		lease := w.a.MustAcquire(w, it)
-		large := w.queue(w.b, it, "permits=3")
+		large := w.queue(w.b, "permits=3")
 		outlastBatching()
 		w.isBusy(w.c, it)
-		small := w.queue(w.c, it)
+		small := w.queue(w.c)
 		w.a.MustRelease(w, lease.ID)
 		lease = large.granted()
-		w.awaitCount(it, 3, 1)
+		w.awaitCount(3, 1)
 		w.b.MustRelease(w, lease.ID)
 		small.granted()
 	})
@@ -57,7 +57,7 @@ func TestALargeRequestIsNotPassedAndTakesAllAtOnce(t *testing.T) {
 func TestNoPermitIdlesOnceALargeRequestGivesUp(t *testing.T) {
 	forEach(t, one(semaphore(3)), func(w *world) {
 		w.a.MustAcquire(w, it)
-		large, first, second := w.queue(w.b, it, "permits=3"), w.queue(w.c, it), w.queue(w.a, it)
+		large, first, second := w.queue(w.b, "permits=3"), w.queue(w.c), w.queue(w.a)
 		large.hangUp()
 		first.granted()
 		second.granted()
@@ -67,8 +67,8 @@ func TestNoPermitIdlesOnceALargeRequestGivesUp(t *testing.T) {
 func TestAThousandPermitsComeAndGoTogether(t *testing.T) {
 	forEach(t, one(semaphore(1001)), func(w *world) {
 		lease := w.a.MustAcquire(w, it, "permits=1000")
-		w.awaitCount(it, 1000, 0)
-		next := w.queue(w.b, it, "permits=2")
+		w.awaitCount(1000, 0)
+		next := w.queue(w.b, "permits=2")
 		w.a.Release(w.Context(), lease.ID)
 		next.granted()
 	})
@@ -77,16 +77,16 @@ func TestAThousandPermitsComeAndGoTogether(t *testing.T) {
 func TestGrowingWakesWaitersAndShrinkingDrains(t *testing.T) {
 	forEach(t, one(semaphore(0)), func(w *world) {
 		w.isBusy(w.a, it)
-		waiters := []*pending{w.queue(w.a, it), w.queue(w.b, it), w.queue(w.c, it), w.queue(w.a, it)}
+		waiters := []*pending{w.queue(w.a), w.queue(w.b), w.queue(w.c), w.queue(w.a)}
 
 		w.declare(it, semaphore(1))
 		leases := []testbed.Reply{waiters[0].granted()}
-		w.awaitCount(it, 1, 3)
+		w.awaitCount(1, 3)
 		w.declare(it, semaphore(3))
 		leases = append(leases, waiters[1].granted(), waiters[2].granted())
 		w.declare(it, semaphore(1))
 		for i, lease := range leases {
-			w.awaitCount(it, 3-i, 1)
+			w.awaitCount(3-i, 1)
 			waiters[3].stillWaits()
 			waiters[i].pod.MustRelease(w, lease.ID)
 		}
@@ -98,7 +98,7 @@ func TestMorePermitsThanTheLimitWouldDeadlock(t *testing.T) {
 	forEach(t, one(semaphore(3)), func(w *world) {
 		w.refused(w.a.Acquire(w.Context(), it, "permits=4"), "would_deadlock")
 		w.a.MustAcquire(w, it)
-		large, small := w.queue(w.b, it, "permits=3"), w.queue(w.c, it)
+		large, small := w.queue(w.b, "permits=3"), w.queue(w.c)
 		w.declare(it, semaphore(2))
 		large.refused("would_deadlock")
 		small.granted()

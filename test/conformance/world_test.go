@@ -167,9 +167,9 @@ func (w *world) count(name string, held, waiting int) error {
 	return fmt.Errorf("lock %s is %+v, want %d held and %d waiting", name, s, held, waiting)
 }
 
-func (w *world) awaitCount(name string, held, waiting int) {
+func (w *world) awaitCount(held, waiting int) {
 	w.Helper()
-	testbed.Eventually(w, func() error { return w.count(name, held, waiting) })
+	testbed.Eventually(w, func() error { return w.count(it, held, waiting) })
 }
 
 // pending is a request that is waiting for its answer.
@@ -187,10 +187,10 @@ func (w *world) begin(p *pod, call func(context.Context) testbed.Reply) *pending
 	return request
 }
 
-// queue asks for a lock, and returns once the request is in its queue.
-func (w *world) queue(p *pod, name string, options ...string) *pending {
+// queue asks for the lock, and returns once the request is in its queue.
+func (w *world) queue(p *pod, options ...string) *pending {
 	w.Helper()
-	return w.queueBy(p, name, func(ctx context.Context) testbed.Reply { return p.Acquire(ctx, name, options...) })
+	return w.queueBy(p, it, func(ctx context.Context) testbed.Reply { return p.Acquire(ctx, it, options...) })
 }
 
 func (w *world) queueBy(p *pod, name string, call func(context.Context) testbed.Reply) *pending {
@@ -242,9 +242,9 @@ func (w *world) isBusy(p *pod, name string, options ...string) {
 	w.refused(w.try(p, name, options...), "busy")
 }
 
-func (w *world) isFree(p *pod, name string, options ...string) {
+func (w *world) isFree(p *pod, name string) {
 	w.Helper()
-	reply := w.try(p, name, options...)
+	reply := w.try(p, name)
 	w.must(reply.Want(http.StatusOK))
 	p.MustRelease(w, reply.ID)
 }
