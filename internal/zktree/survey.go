@@ -137,6 +137,11 @@ func (e *Entry) read(reader Reader) error {
 	if errors.Is(err, zk.ErrNoNode) {
 		return nil
 	}
+	if errors.Is(err, zk.ErrNoAuth) {
+		// A foreign client may hide its node, which has a place in the queue all the same.
+		e.Created = time.Now()
+		return nil
+	}
 	if err != nil {
 		return err
 	}
