@@ -4,6 +4,7 @@ package metrics
 import (
 	"errors"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -62,10 +63,15 @@ func Observe(leases *lease.Table, store lock.Store) http.Handler {
 		locks:    map[lock.Ref]*series{},
 	}
 	o.rest = o.newSeries(lock.Ref{})
-	registry.MustRegister(sample{o, leases, store}, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(sample{o, leases, store}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	leases.Observer = o
 	// A compressor would take more memory than all the rest.
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
+	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scrape.ServeHTTP(w, r)
+		// Scrapes are most of an idle sidecar's garbage, and Go would let it grow by 4 MiB in every pod.
+		debug.FreeOSMemory()
+	})
 }
 
 func (o *observer) newSeries(ref lock.Ref) *series {
