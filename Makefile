@@ -15,8 +15,10 @@ PACKAGES ?= ./...
 FAULTS ?= 300
 OPERATIONS ?= 1000000
 SEED ?= 0
+IMAGE ?= localhost/zklease
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build tools demo up down test soak e2e lint generate
+.PHONY: help build tools demo up down test soak e2e dist distcheck lint generate
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -51,11 +53,20 @@ soak: ## Run random faults under load (FAULTS, OPERATIONS, SEED).
 e2e: ## Test the chart with real pods.
 	hack/e2e.sh
 
-lint: ## Run go vet, golangci-lint and shellcheck (PACKAGES).
+dist: ## Build a release into dist/ (VERSION, IMAGE, PLATFORMS).
+	@hack/tools.sh dist
+	VERSION='$(VERSION)' IMAGE='$(IMAGE)' PLATFORMS='$(PLATFORMS)' hack/dist.sh dist
+
+distcheck: ## Run the main job from a release for this machine, and from go install.
+	@hack/tools.sh stack dist
+	go test -tags e2e -count 1 ./test/dist
+
+lint: ## Run go vet, golangci-lint, shellcheck and actionlint (PACKAGES).
 	@hack/tools.sh lint
 	go vet -tags e2e $(PACKAGES)
 	golangci-lint run $(PACKAGES)
 	git ls-files --cached --others --exclude-standard '*.sh' .ci/run | xargs shellcheck -x
+	actionlint
 
 generate: ## Rewrite the generated files.
 	"$$(go -C hack/tools tool -n controller-gen)" object crd rbac:roleName=zklease-operator \

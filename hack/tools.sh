@@ -32,6 +32,13 @@ group_helm() {
   go_program helm kubernetes-helm "$HELM_VERSION" helm.sh/helm/v4/cmd/helm
 }
 
+group_dist() {
+  group_helm
+  control_plane
+  program git git
+  program shasum perl
+}
+
 group_test() {
   group_stack
   group_helm
