@@ -38,6 +38,8 @@ type team struct {
 	*testing.T
 	stack     *kube.Stack
 	namespace string
+	// chroot is the operator's.
+	chroot string
 }
 
 func newTeam(t *testing.T, stack *kube.Stack) team {
@@ -57,6 +59,8 @@ func (t team) must(err error) {
 	t.Helper()
 	testbed.Must(t, err)
 }
+
+func (t team) connectString() string { return t.stack.ZooKeeper.ConnectString() + t.chroot }
 
 func (t team) ref(name string) lock.Ref { return lock.Ref{Namespace: t.namespace, Name: name} }
 
@@ -142,7 +146,7 @@ func (t team) awaitEvent(name, reason, says string) {
 
 func (t team) sidecar(pod string, args ...string) *testbed.Sidecar {
 	t.Helper()
-	return t.stack.NewSidecar(t, testbed.SidecarOptions{Namespace: t.namespace, Pod: pod, Args: args})
+	return t.stack.NewSidecar(t, testbed.SidecarOptions{Namespace: t.namespace, ZooKeeper: t.connectString(), Pod: pod, Args: args})
 }
 
 // queue starts an acquire, whose reply comes on the channel.
@@ -178,7 +182,7 @@ type zooKeeper struct {
 func (t team) connect(credentials ...string) zooKeeper {
 	t.Helper()
 	session, err := zksession.Open(t.Context(), zksession.Config{
-		Connect: t.stack.ZooKeeper.ConnectString(), TickTime: t.stack.ZooKeeper.Tick, Timeout: 30 * time.Second, Credentials: credentials,
+		Connect: t.connectString(), TickTime: t.stack.ZooKeeper.Tick, Timeout: 30 * time.Second, Credentials: credentials,
 	})
 	t.must(err)
 	t.Cleanup(session.Close)

@@ -127,12 +127,22 @@ func TestRepairs(t *testing.T) {
 	}
 }
 
+func TestDamageThatCannotBeRepairedShowsInStatus(tt *testing.T) {
+	t := parallelTeam(tt)
+	t.declare("db", spec{})
+	admin, clutter := t.connectAsAdmin(), zktree.DefinitionPath(t.ref("db"))+"/clutter"
+	admin.do(zksession.Create(clutter, nil, everyone, 0), zksession.Create(clutter+"/child", nil, everyone, 0))
+	t.awaitReason("db", v1alpha1.ReasonZooKeeperUnavailable, clutter)
+	admin.removeAll(clutter + "/child")
+	t.awaitReason("db", v1alpha1.ReasonPublished)
+}
+
 func TestKeysThatACrashLeavesAreSwept(tt *testing.T) {
 	t := parallelTeam(tt)
 	keyed := semaphore(1)
 	keyed.Keyed = true
 	path := t.declare("tenants", keyed).Path
-	crashing := t.stack.NewSidecar(t, testbed.SidecarOptions{Namespace: t.namespace, Args: []string{"--session-timeout=4s"}})
+	crashing := t.sidecar("crashing", "--session-timeout=4s")
 	for key := range 30 {
 		crashing.MustAcquire(t, "tenants", fmt.Sprint("key=", key))
 	}

@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -105,16 +106,16 @@ func (r *lockReconciler) reconcile(ctx context.Context, ref lock.Ref) error {
 	}
 
 	found, err := r.converge(ctx, term, ref, resource)
-	if errors.Is(err, errCacheBehind) || tree.IsTransient(err) {
+	if errors.Is(err, errCacheBehind) || r.queue.lostRace(ref, err) {
 		return err
 	}
 	term.reconciled(ref)
 	if err != nil {
 		found = standing{refusal: tree.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator cannot publish this lock: %v", err)}
-		if resource != nil {
-			err = errors.Join(err, r.report(ctx, resource, found))
+		if resource == nil {
+			return found.refusal
 		}
-		return err
+		return cmp.Or[error](r.report(ctx, resource, found), found.refusal)
 	}
 	r.pods.saw(ref, found)
 	if resource == nil {

@@ -1,19 +1,30 @@
 package controllers_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"testing"
 
+	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
 
 // stack is shared by the tests that leave ZooKeeper and the operator running. Each works in a namespace of its own.
 var stack *kube.Stack
 
+var metricsAddress string
+
 func TestMain(m *testing.M) {
-	var err error
-	if stack, err = kube.StartStack(kube.StackOptions{}); err != nil {
+	// These tests mostly wait, so run more of them at once than there are cores.
+	err := flag.Set("test.parallel", "8")
+	if err == nil {
+		metricsAddress, err = testbed.FreeAddr()
+	}
+	if err == nil {
+		stack, err = kube.StartStack(kube.StackOptions{OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--metrics-listen", metricsAddress} }})
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

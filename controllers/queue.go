@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/zklease/zklease/controllers/tree"
 	"github.com/zklease/zklease/internal/lock"
 )
 
@@ -36,6 +37,8 @@ type pace struct {
 	sampled, written time.Time
 	// cost is how long the last survey took.
 	cost time.Duration
+	// races counts the reconciles in a row that have lost one.
+	races int
 }
 
 func newLockQueue() *lockQueue {
@@ -82,6 +85,17 @@ func (q *lockQueue) adjust(ref lock.Ref, change func(*pace)) {
 	pace := q.paces[ref]
 	change(&pace)
 	q.paces[ref] = pace
+}
+
+// lostRace reports whether a reconcile's error is worth a quiet second try.
+func (q *lockQueue) lostRace(ref lock.Ref, err error) (lost bool) {
+	q.adjust(ref, func(pace *pace) {
+		if pace.races++; !tree.IsTransient(err) {
+			pace.races = 0
+		}
+		lost = 0 < pace.races && pace.races <= maxRaces
+	})
+	return lost
 }
 
 func (q *lockQueue) forget(ref lock.Ref) {

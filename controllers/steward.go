@@ -18,8 +18,12 @@ import (
 	"github.com/zklease/zklease/internal/zksession"
 )
 
-// outageGrace lets ZooKeeper hold an election without every lock's status being written twice.
-const outageGrace = 3 * time.Second
+const (
+	// outageGrace lets ZooKeeper hold an election without every lock's status being written twice.
+	outageGrace = 3 * time.Second
+	// maxRaces is how often in a row a failure can pass for a lost race. After that it is reported.
+	maxRaces = 20
+)
 
 var (
 	errDeposed  = errors.New("another operator has taken over")
@@ -41,6 +45,8 @@ type steward struct {
 	keeper  *zksession.Keeper
 	// id tells this process from other operators.
 	id string
+	// races counts the attempts since a term last began to serve.
+	races int
 	// announced keeps a term that follows on from the last out of the log.
 	announced bool
 	// tokenEpoch is ZooKeeper's epoch plus the token offset.
@@ -144,7 +150,8 @@ func (s *steward) Start(ctx context.Context) error {
 			return nil
 		case isFatal(err):
 			return err
-		case errors.Is(err, errTermOver), tree.IsTransient(err):
+		case errors.Is(err, errTermOver), tree.IsTransient(err) && s.races < maxRaces:
+			s.races++
 			s.set(nil, nil)
 			sleep(ctx, 50*time.Millisecond)
 			continue

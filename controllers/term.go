@@ -70,6 +70,7 @@ func (s *steward) serve(ctx context.Context, session *zksession.Session) error {
 		select {
 		case <-caughtUp:
 			caughtUp = nil
+			s.races = 0
 			s.announce(term, len(declared))
 			if markerDisturbed, err = term.Serve(); err == nil {
 				err = term.PruneNamespaces()

@@ -1,0 +1,102 @@
+package controllers_test
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/api/v1alpha1"
+	"github.com/zklease/zklease/controllers/tree"
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/test/testbed"
+	"github.com/zklease/zklease/test/testbed/kube"
+)
+
+func TestChangesOfLeader(tt *testing.T) {
+	tt.Parallel()
+	own := kube.NewStack(tt, kube.StackOptions{OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--leader-elect"} }})
+	t := newTeam(tt, own)
+	replica := func(args ...string) *testbed.Process {
+		process := &testbed.Process{Command: slices.Concat(own.Operator.Command, args), Log: filepath.Join(t.TempDir(), "log")}
+		t.must(process.Start())
+		t.Cleanup(func() {
+			process.Kill()
+			t.must(process.Crashes())
+		})
+		return process
+	}
+	awaitLog := func(process *testbed.Process, text string) {
+		testbed.Eventually(t, func() error {
+			if !strings.Contains(process.Output(), text) {
+				return errors.New(process.LogTail())
+			}
+			return nil
+		})
+	}
+	t.declare("api", semaphore(1))
+	pod := t.sidecar("a")
+	pod.MustAcquire(t, "api")
+
+	standby := replica()
+	awaitLog(standby, "started")
+	t.declare("db", spec{})
+	if strings.Contains(standby.Output(), "ZooKeeper") {
+		t.Errorf("the standby went to ZooKeeper:\n%s", standby.Output())
+	}
+	own.Operator.Stop()
+	awaitLog(standby, "serving")
+	t.wantProblem(pod.Acquire(t.Context(), "api", "wait=0"), "busy")
+
+	// A frozen leader does not know that its Lease has run out. Skipping the election saves waiting for that.
+	standby.Freeze()
+	t.patch("api", `{"spec":{"permits":5}}`)
+	t.patch("api", `{"spec":{"permits":0}}`)
+	successor := replica("--leader-elect=false")
+	awaitLog(successor, "serving")
+	t.awaitReason("api", v1alpha1.ReasonPublished)
+	admin, definition := t.connectAsAdmin(), zktree.DefinitionPath(t.ref("api"))
+	_, before, err := admin.Get(definition)
+	t.must(err)
+	standby.Thaw()
+	awaitLog(standby, "zklease-operator: ")
+	if _, after, err := admin.Get(definition); err != nil || after.Mzxid != before.Mzxid || !successor.Running() {
+		t.Errorf("the deposed leader wrote (%v), or ousted its successor:\n%s", err, successor.LogTail())
+	}
+}
+
+func TestADeposedOperatorsWritesFail(tt *testing.T) {
+	t := parallelTeam(tt)
+	// A chroot of its own keeps this tree from the shared operator's.
+	t.must(t.connectAsAdmin().Ensure("/"+t.namespace, everyone, nil))
+	t.chroot = "/" + t.namespace
+	takeOver := func(stillLeader func() error) (*tree.Tree, error) {
+		return tree.TakeOver(t.connectAsAdmin().Session, tree.Config{Key: stack.Key}, stillLeader)
+	}
+	publish := func(on *tree.Tree, permits int, sharedWith ...string) error {
+		definition := lock.Definition{Ref: t.ref("api"), UID: "1", Type: lock.Semaphore, Permits: permits}
+		return on.Lock(t.ref("api")).Publish(&zktree.Published{Definition: definition, Path: zktree.DefaultPath(t.ref("api")), SharedWith: sharedWith})
+	}
+	elected := func() error { return nil }
+	deposed, err := takeOver(elected)
+	t.must(err)
+	t.must(publish(deposed, 5))
+
+	// Another is deposed between making sure that it leads and taking over.
+	var successor *tree.Tree
+	_, err = takeOver(func() (err error) { successor, err = takeOver(elected); return err })
+	t.must(wantError(err, zk.ErrBadVersion))
+	t.must(publish(successor, 1))
+
+	t.must(wantError(publish(deposed, 5), zk.ErrBadVersion))
+	t.must(wantError(publish(deposed, 1, "guests"), zk.ErrBadVersion))
+	_, err = deposed.Lock(t.ref("api")).Retire()
+	t.must(wantError(err, zk.ErrBadVersion))
+	if published, err := successor.Lock(t.ref("api")).Published(); err != nil || published.Permits != 1 || published.Deleting {
+		t.Errorf("the definition is %+v (%v)", published, err)
+	}
+}
