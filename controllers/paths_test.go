@@ -126,6 +126,23 @@ func TestOnAnExistingEnsemble(t *testing.T) {
 		t.awaitReason("tight", v1alpha1.ReasonPublished)
 	})
 
+	run("only our part of a foreign key is swept", func(t team, foreigner zooKeeper, path string) {
+		keyed := open(path)
+		keyed.Keyed, keyed.Type, keyed.Permits = true, v1alpha1.Semaphore, new(int32(2))
+		t.declare("tenants", keyed)
+		theirs := path + "/k/leases/" + zktree.NewStem() + "lease-0000000000"
+		foreigner.do(zksession.Create(path+"/k", nil, everyone, 0), zksession.Create(path+"/k/leases", nil, everyone, 0), zksession.Create(theirs, nil, everyone, 0))
+		pod := t.sidecar("a")
+		pod.MustAcquire(t, "tenants", "key=k")
+		t.awaitCounts("tenants", 2, 0)
+		// Killed, it cannot prune the key itself.
+		pod.Kill()
+		foreigner.removeAll(path + "/k/leases")
+		foreigner.awaitMissing(path + "/k/locks")
+		_, _, err := foreigner.Get(path + "/k")
+		t.must(err)
+	})
+
 	run("a foreign client's nodes outlast the lock", func(t team, foreigner zooKeeper, path string) {
 		foreigner.do(zksession.Create(path, nil, everyone, 0), zksession.Create(path+"/idle", nil, everyone, 0))
 		keyed := open(path)

@@ -42,18 +42,34 @@ func (l *Lock) Tidy(published *zktree.Published) error {
 }
 
 func (l *Lock) sweep(site zktree.Site) error {
-	key, err := l.view.listing(site.Base)
-	if err != nil || key.foreign {
-		return err
+	for _, dir := range site.Dirs() {
+		switch made, err := l.made(dir); {
+		case err != nil:
+			return err
+		case made && dir == site.Base:
+			return site.Prune(l.tree.session)
+		case made:
+			// A sidecar made it in a foreign client's key, which cannot vanish until it has gone.
+			if err := l.tree.remove(dir); err != nil {
+				return err
+			}
+		}
 	}
-	acl, _, err := l.tree.session.ACL(site.Base)
+	return nil
+}
+
+// made reports whether a node exists and is zklease's. It remembers those that are not, since they stay.
+func (l *Lock) made(dir string) (bool, error) {
+	listing, err := l.view.listing(dir)
+	if err != nil || listing.foreign {
+		return false, ignore(err, zk.ErrNoNode)
+	}
+	acl, _, err := l.tree.session.ACL(dir)
 	if err != nil {
-		return err
+		return false, ignore(err, zk.ErrNoNode)
 	}
-	if key.foreign = !l.tree.made(acl); key.foreign {
-		return nil
-	}
-	return site.Prune(l.tree.session)
+	listing.foreign = !l.tree.made(acl)
+	return !listing.foreign, nil
 }
 
 // recycle restarts a queue's suffixes. The write fails whole if someone has queued meanwhile.

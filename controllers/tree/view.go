@@ -78,7 +78,8 @@ func (v *view) Children(node string) ([]string, *zk.Stat, error) {
 	return slices.Clone(r.names), r.stat, err
 }
 
-// Get takes a node that a foreign client has hidden for an empty one, since it has a place in its queue all the same.
+// Get dates a node that a foreign client has hidden from when its queue was listed.
+// Dating it anew at each sample would make every status differ from the last.
 func (v *view) Get(node string) ([]byte, *zk.Stat, error) {
 	r, err := v.recall(readKey{node: node}, func(r *read) (err error) {
 		if r.data, r.stat, r.changed, err = v.session.WatchData(node); errors.Is(err, zk.ErrNoAuth) {
