@@ -19,7 +19,7 @@ import (
 
 func TestChangesOfLeader(tt *testing.T) {
 	tt.Parallel()
-	own := kube.NewStack(tt, kube.StackOptions{OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--leader-elect"} }})
+	own := kube.NewStack(tt, kube.StackOptions{OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--leader-elect", "--seal-root=false"} }})
 	t := newTeam(tt, own)
 	replica := func(args ...string) *testbed.Process {
 		process := &testbed.Process{Command: slices.Concat(own.Operator.Command, args), Log: filepath.Join(t.TempDir(), "log")}
@@ -39,6 +39,7 @@ func TestChangesOfLeader(tt *testing.T) {
 		})
 	}
 	t.declare("api", semaphore(1))
+	t.must(t.connect().Ensure("/unsealed", everyone, nil))
 	pod := t.sidecar("a")
 	pod.MustAcquire(t, "api")
 

@@ -42,6 +42,7 @@ type Config struct {
 	Namespace    string
 	LeaderElect  bool
 	OwnEnsemble  bool
+	SealRoot     bool
 	AllowedPaths []string
 	ZooKeeper    zksession.Config
 }
@@ -50,7 +51,8 @@ type Config struct {
 func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Namespace, "namespace", "zklease-system", "the operator's own namespace, for its state and its leader Lease")
 	flags.BoolVar(&c.LeaderElect, "leader-elect", true, "elect one leader among the operator's replicas")
-	flags.BoolVar(&c.OwnEnsemble, "own-ensemble", false, "no one else uses this ZooKeeper: seal its root, and let locks declare any path")
+	flags.BoolVar(&c.OwnEnsemble, "own-ensemble", false, "no one else uses this ZooKeeper: let locks declare any path")
+	flags.BoolVar(&c.SealRoot, "seal-root", true, "with --own-ensemble, let no other client create nodes at the root")
 	flags.StringSliceVar(&c.AllowedPaths, "allowed-paths", nil, "on a shared ZooKeeper, the paths at or under which a lock may declare its own")
 	c.ZooKeeper.AddFlags(flags)
 }

@@ -168,7 +168,7 @@ func (l *Lock) audit(want *zktree.Published) (settled bool, err error) {
 
 func (l *Lock) makeDirs(want *zktree.Published) error {
 	above := l.tree.passage()
-	if want.Open && !l.tree.config.OwnEnsemble {
+	if want.Open && !l.tree.config.Sealed {
 		// Foreign clients would have made these themselves, and may want more locks under them.
 		above = want.ACL
 	}

@@ -23,8 +23,8 @@ import (
 type Config struct {
 	// Key is the master key. The session must have the operator's credentials from it.
 	Key []byte
-	// OwnEnsemble says that no one else uses these servers.
-	OwnEnsemble bool
+	// Sealed keeps everyone else from creating nodes outside the locks that admit them.
+	Sealed bool
 }
 
 // Tree is zklease's tree, from one takeover until the next or the end of the session.
@@ -137,7 +137,7 @@ func (t *Tree) keepTop() error {
 
 // sealEnsemble closes the nodes under which anyone may create on a new ensemble.
 func (t *Tree) sealEnsemble() error {
-	if !t.config.OwnEnsemble {
+	if !t.config.Sealed {
 		return nil
 	}
 	for _, node := range []string{"/", "/zookeeper", "/zookeeper/quota"} {

@@ -42,6 +42,8 @@ func startLocalStack(addrs [2]string) (*localStack, error) {
 	stack, err := kube.StartStack(kube.StackOptions{
 		Bin:       bin,
 		ZooKeeper: testbed.ZooKeeperOptions{Tick: 500 * time.Millisecond, Fsync: true, FullJIT: true},
+		// People try Curator here before they declare its lock.
+		OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--seal-root=false"} },
 	})
 	if err != nil {
 		return nil, err
