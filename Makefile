@@ -18,7 +18,7 @@ SEED ?= 0
 IMAGE ?= localhost/zklease
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: help build tools demo up down test soak e2e dist distcheck lint generate
+.PHONY: help build tools demo up down test soak e2e bench dist distcheck lint generate
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -61,10 +61,17 @@ distcheck: ## Run the main job from a release for this machine, and from go inst
 	@hack/tools.sh stack dist
 	go test -tags e2e -count 1 ./test/dist
 
+bench: ## Time zklease beside its peers, and write .local/bench.svg (ARGS, such as -h).
+	@hack/tools.sh bench
+	@mkdir -p .local
+	@go -C bench build -o ../.local/bench .
+	@.local/bench -chart .local/bench.svg $(ARGS)
+
 lint: ## Run go vet, golangci-lint, shellcheck and actionlint (PACKAGES).
 	@hack/tools.sh lint
 	go vet -tags e2e $(PACKAGES)
 	golangci-lint run $(PACKAGES)
+	$(if $(filter ./...,$(PACKAGES)),cd bench && golangci-lint run ./...)
 	git ls-files --cached --others --exclude-standard '*.sh' .ci/run | xargs shellcheck -x
 	actionlint
 

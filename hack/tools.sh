@@ -62,6 +62,15 @@ group_node() {
   conda coredns "$COREDNS_VERSION" coredns
 }
 
+# zklease's peers. Go builds the others.
+group_bench() {
+  group_test
+  program redis-server redis-server
+  has initdb && link "$(command -v initdb)" && return
+  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || program initdb postgresql
+  link /usr/lib/postgresql/*/bin/initdb
+}
+
 group_lint() {
   program shellcheck shellcheck
   go_program golangci-lint golangci-lint "$GOLANGCI_LINT_VERSION" github.com/golangci/golangci-lint/v2/cmd/golangci-lint

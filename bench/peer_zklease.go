@@ -1,0 +1,55 @@
+package main
+
+import (
+	"strconv"
+
+	"github.com/zklease/zklease/api/v1alpha1"
+)
+
+func startZklease(r *rig) (driver, error) {
+	return drive(func(s shape, pod int) (locker, error) {
+		l := &zkleaseLocker{keyed: s.freshKeys}
+		for n := range max(s.rotation, 1) {
+			l.names = append(l.names, s.lockName(n))
+		}
+		if err := r.declare(specOf(s), l.names...); err != nil {
+			return nil, err
+		}
+		sidecar, err := r.pod(pod)
+		if err == nil {
+			l.connection, err = dial(sidecar)
+		}
+		return l, err
+	}), nil
+}
+
+func specOf(s shape) v1alpha1.DistributedLockSpec {
+	spec := v1alpha1.DistributedLockSpec{Keyed: s.freshKeys}
+	switch {
+	case s.permits > 0:
+		spec.Type, spec.Permits = v1alpha1.Semaphore, new(int32(s.permits))
+	case s.readPercent > 0:
+		spec.Type = v1alpha1.ReadWrite
+	}
+	if s.strict {
+		spec.Fairness = v1alpha1.FairnessStrict
+	}
+	return spec
+}
+
+type zkleaseLocker struct {
+	*connection
+	names []string
+	keyed bool
+}
+
+func (l *zkleaseLocker) acquire(n int, read bool) (int64, error) {
+	switch {
+	case l.keyed:
+		return l.take(acquirePath(l.names[0])+"?key="+strconv.Itoa(n), "")
+	case read:
+		return l.take(acquirePath(l.names[n])+"?mode=read", "")
+	default:
+		return l.take(acquirePath(l.names[n]), "")
+	}
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// table renders Markdown, or nothing if there are no rows.
+func table(title string, header []string, rows [][]string) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("\n### %s\n\n| %s |\n|%s\n", title, strings.Join(header, " | "), strings.Repeat("---|", len(header)))
+	var body strings.Builder
+	for _, cells := range rows {
+		fmt.Fprintf(&body, "| %s |\n", strings.Join(cells, " | "))
+	}
+	return text + body.String()
+}
+
+func rateTable(rows []row, peers []peer) string {
+	header := []string{"shape (pods × callers)"}
+	for _, p := range peers {
+		header = append(header, p.title)
+	}
+	var lines [][]string
+	note := ""
+	for _, r := range rows {
+		line, fastest := []string{r.label()}, 0.0
+		for _, p := range peers {
+			c, ran := r.cells[p.name]
+			switch {
+			case !ran:
+				line = append(line, "")
+			case p.mutexOnly && !r.isMutex():
+				line, note = append(line, fmt.Sprintf("%.0f\\*", c.rate)), "\n\\* With its mutex, as it has no such lock.\n"
+			default:
+				line = append(line, fmt.Sprintf("%.0f", c.rate))
+			}
+			if p.consistent {
+				fastest = max(fastest, c.rate)
+			}
+		}
+		ours := r.cells[zklease.name].rate
+		lines = append(lines, append(line, atLeast(ours, fastest, r.target), atLeast(ours, r.cells["redsync"].rate, r.redsyncTarget)))
+	}
+	return table("Grants a second", append(header, "zklease ÷ fastest consistent peer", "zklease ÷ redsync"), lines) + note
+}
+
+func detailTable(rows []row, peers []peer) string {
+	var lines [][]string
+	for _, r := range rows {
+		for _, p := range peers {
+			c, ran := r.cells[p.name]
+			if !ran {
+				continue
+			}
+			writes := ""
+			if p.zooKeeper {
+				writes = fmt.Sprintf("%.3f", c.writes)
+			}
+			lines = append(lines, []string{
+				r.name, p.title, fmt.Sprintf("%.0f", c.rate), milliseconds(c.p50), milliseconds(c.p99), milliseconds(c.longest),
+				fmt.Sprintf("%.0f%%", 100*c.leastShare), writes,
+			})
+		}
+	}
+	return table("Waits and fairness", []string{
+		"shape", "peer", "grants a second", "p50 wait", "p99 wait", "longest wait", "least-served caller, of an equal share", "ZooKeeper writes a grant",
+	}, lines)
+}
+
+func costTable(figures []figure) string {
+	var lines [][]string
+	for _, f := range figures {
+		lines = append(lines, []string{f.what, f.value})
+	}
+	return table("Costs", []string{"cost", "measured"}, lines)
+}
+
+// atLeast shows a ratio against its target, if it has one. It is empty unless both sides ran.
+func atLeast(ours, theirs, target float64) string {
+	if ours == 0 || theirs == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("%.2f×", ours/theirs)
+	if target == 0 {
+		return text
+	}
+	return judged(text, fmt.Sprintf("%g×", target), ours/theirs >= target)
+}
+
+func judged(value, target string, met bool) string {
+	if met {
+		return fmt.Sprintf("%s (target %s)", value, target)
+	}
+	return fmt.Sprintf("**%s (misses %s)**", value, target)
+}
+
+func milliseconds(d time.Duration) string {
+	if d >= 10*time.Millisecond {
+		return fmt.Sprintf("%.0f ms", d.Seconds()*1000)
+	}
+	return fmt.Sprintf("%.2f ms", d.Seconds()*1000)
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"fmt"
+	"time"
+)
+
+// shape is a load: pods, each with callers that take a lock, hold it, release it and pause, over and over.
+type shape struct {
+	name          string
+	pods, callers int
+	hold, pause   time.Duration
+
+	// rotation is how many locks a caller goes round, and freshKeys gives every grant a key of
+	// its own. With neither, all use one lock.
+	rotation  int
+	freshKeys bool
+	// permits makes the lock a semaphore, and readPercent a read-write lock.
+	permits, readPercent int
+	// strict sets zklease's fairness to Strict.
+	strict bool
+
+	// target is the least that zklease's rate should be over the fastest consistent peer's, and
+	// redsyncTarget over redsync's.
+	target, redsyncTarget float64
+}
+
+var (
+	fleet = shape{name: "fleet", pods: 4, callers: 8, target: 10, redsyncTarget: 0.7}
+	keys  = shape{name: "keys", pods: 4, callers: 16, freshKeys: true, target: 2}
+
+	shapes = []shape{
+		{name: "repeat", pods: 1, callers: 1, target: 8},
+		{name: "threads", pods: 1, callers: 30, target: 10, redsyncTarget: 0.7},
+		fleet,
+		{name: "spread", pods: 16, callers: 1, target: 3},
+		keys,
+		{name: "semaphore", pods: 4, callers: 8, permits: 5, target: 3},
+		{name: "read-mostly", pods: 4, callers: 8, readPercent: 90, target: 3},
+		{name: "cold", pods: 1, callers: 1, rotation: 200, target: 1},
+		{name: "paced", pods: 16, callers: 1, hold: time.Millisecond, pause: 5 * time.Millisecond, target: 1},
+		// This one has no target, so that nothing is tuned to it.
+		{name: "untuned", pods: 7, callers: 3, hold: 3 * time.Millisecond},
+	}
+)
+
+func (s shape) String() string { return s.name }
+
+func (s shape) isMutex() bool { return s.permits == 0 && s.readPercent == 0 }
+
+// label is the name with what it stands for.
+func (s shape) label() string {
+	label := fmt.Sprintf("%s %d×%d", s.name, s.pods, s.callers)
+	switch {
+	case s.rotation > 0:
+		label += fmt.Sprintf(", %d locks", s.rotation)
+	case s.freshKeys:
+		label += ", a new key each time"
+	case s.permits > 0:
+		label += fmt.Sprintf(", %d permits", s.permits)
+	case s.readPercent > 0:
+		label += fmt.Sprintf(", %d%% reads", s.readPercent)
+	}
+	if s.hold > 0 {
+		label += fmt.Sprintf(", %d ms hold", s.hold.Milliseconds())
+	}
+	if s.pause > 0 {
+		label += fmt.Sprintf(", %d ms between", s.pause.Milliseconds())
+	}
+	return label
+}
+
+// lockName names the shape's nth lock or key.
+func (s shape) lockName(n int) string { return fmt.Sprintf("%s-%d", s.name, n) }
