@@ -39,11 +39,12 @@ func Command() *cobra.Command {
 		Long: `Serve the same API from memory, with no ZooKeeper or Kubernetes.
 To see how an app takes a loss: POST /v1/leases/ID/lose, or POST /v1/locks/NAME/lose.`,
 		Example: "  zklease dev -f locks.yaml\n  helm template ./chart | zklease dev -f -",
-		Args:    cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: func(command *cobra.Command, args []string) error {
 			if err := envflag.Apply(command.Flags()); err != nil {
 				return err
 			}
+			// The shell makes these of -f *.yaml.
+			c.sources = append(c.sources, args...)
 			return c.serve(command.Context(), slog.New(slog.NewTextHandler(os.Stderr, nil)))
 		},
 	}

@@ -105,7 +105,7 @@ func TestRunWaitsAFewSecondsForALockOrASidecarThatIsOnItsWay(t *testing.T) {
 	s.Kill()
 	manifest := filepath.Join(t.TempDir(), "late.yaml")
 	testbed.Must(t, os.WriteFile(manifest, []byte("{apiVersion: zklease.dev/v1alpha1, kind: DistributedLock, metadata: {name: late}}"), 0o600))
-	s.Command = append(s.Command, "-f", manifest)
+	s.Command = append(s.Command, manifest)
 	testbed.Must(t, s.Start())
 
 	late.exits(0).prints("ran")

@@ -113,12 +113,12 @@ func queries(t *testing.T) (all []string) {
 }
 
 func TestEveryQueryIsPromQL(t *testing.T) {
-	rules := "groups:\n- name: all\n  rules:\n"
+	rules := []byte("groups:\n- name: all\n  rules:\n")
 	for i, query := range queries(t) {
-		rules += fmt.Sprintf("  - {record: query%d, expr: %q}\n", i, query)
+		rules = fmt.Appendf(rules, "  - {record: query%d, expr: %q}\n", i, query)
 	}
 	file := filepath.Join(t.TempDir(), "rules.yaml")
-	testbed.Must(t, os.WriteFile(file, []byte(rules), 0o600))
+	testbed.Must(t, os.WriteFile(file, rules, 0o600))
 	run(t, "", "promtool", "check", "rules", file)
 }
 
