@@ -167,6 +167,8 @@ func (s *seat) Release(ctx context.Context) error {
 	s.released = true
 	t.store.mu.Unlock()
 	if release {
+		// The caller cannot come back before it has its answer, so the gap counts from then.
+		defer t.store.noteRelease(t.id)
 		return t.grant.Release(ctx)
 	}
 	if lost {

@@ -72,7 +72,7 @@ func (t *turn) takesRiders(now time.Time) bool {
 }
 
 func (t *turn) admits(claim lock.Claim, line *line, now time.Time) bool {
-	if claim.Lock.Strict || claim.Lock != t.claim.Lock || claim.Permits != t.claim.Permits || !t.takesRiders(now) {
+	if claim.Lock.Strict || t.claim.Lock.IsOutdated() || claim.Permits != t.claim.Permits || !t.takesRiders(now) {
 		return false
 	}
 	if claim.Lock.Type == lock.Semaphore && !t.idle() && !line.briefHolds {

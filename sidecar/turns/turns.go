@@ -99,6 +99,13 @@ func (s *Store) board(claim lock.Claim, mayRide bool) *seat {
 	return t.open(now)
 }
 
+func (s *Store) noteRelease(id lineID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	line, now := s.line(id), time.Now()
+	line.lastActivity, line.lastRelease = now, now
+}
+
 // line returns a lock's line, which lasts only while it is in use.
 func (s *Store) line(id lineID) *line {
 	found := s.lines[id]
