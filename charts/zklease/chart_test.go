@@ -122,7 +122,7 @@ func TestValuesChooseTheObjects(t *testing.T) {
 			[]string{"ServiceMonitor/zklease-operator"},
 		},
 		"externalZooKeeper.connect=zk:2181": {
-			nil, []string{"StatefulSet/zklease-zookeeper", "ConfigMap/zklease-zookeeper", "NetworkPolicy/zklease-zookeeper"},
+			nil, []string{"StatefulSet/zklease-zookeeper", "ConfigMap/zklease-zookeeper-size-3", "NetworkPolicy/zklease-zookeeper"},
 		},
 		"sidecar.inject=false":                  {nil, []string{"MutatingWebhookConfiguration/zklease-webhook", "Pod/zklease-test"}},
 		"zookeeper.networkPolicy.enabled=false": {nil, []string{"NetworkPolicy/zklease-zookeeper"}},
@@ -146,9 +146,9 @@ func TestValuesReachTheirObjects(t *testing.T) {
 			"--session-timeout=30s", "--sidecar-pull-secrets=registry", "name: registry", "pool: system", "key: operators",
 			"priorityClassName: urgent", "team: locks", `"memory":"1Gi"`,
 		},
-		"StatefulSet/zklease-zookeeper":   {"replicas: 5", "storageClassName: fast", "-Xmx2g", "key: stores", "backup: never"},
-		"ConfigMap/zklease-zookeeper":     {"server.5=zklease-zookeeper-4."},
-		"NetworkPolicy/zklease-zookeeper": {"app: curator"},
+		"StatefulSet/zklease-zookeeper":      {"replicas: 5", "storageClassName: fast", "-Xmx2g", "key: stores", "backup: never"},
+		"ConfigMap/zklease-zookeeper-size-5": {"server.5=zklease-zookeeper-4."},
+		"NetworkPolicy/zklease-zookeeper":    {"app: curator"},
 	} {
 		for _, want := range wants {
 			if text := all.text(t, name); !strings.Contains(text, want) {

@@ -3,7 +3,8 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: zklease-zookeeper
+  # An upgrade to another size fails, and must not leave that size's settings to the old members.
+  name: zklease-zookeeper-size-3
   namespace: "zklease-system"
   labels:
     app.kubernetes.io/name: zklease

@@ -61,7 +61,7 @@ spec:
         app.kubernetes.io/component: zookeeper
         zklease.dev/ensemble-size: "3"
       annotations:
-        checksum/config: 67deeb018aa10d7ea2e31a7888b63033178ea9d5a2c9f5ee81f2a6ee5985b553
+        checksum/config: b7b7545c83ebeedbfc97e6918a0028c8c15ba6fb1446145cf3e91fd4a4427f50
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -127,7 +127,7 @@ spec:
             - {name: scratch, mountPath: /logs}
             - {name: quorum, mountPath: /quorum, readOnly: true}
       volumes:
-        - {name: config, configMap: {name: zklease-zookeeper}}
+        - {name: config, configMap: {name: zklease-zookeeper-size-3}}
         - {name: scratch, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         # The operator's init container makes this Secret.
         - {name: quorum, secret: {secretName: zklease-quorum}}

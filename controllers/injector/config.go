@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// Label, set to "true", asks for the sidecar.
+	// Label asks for the sidecar when it is "true".
 	Label = "zklease.dev/inject"
 	// SidecarName names the init container that runs the sidecar.
 	SidecarName = "zklease-sidecar"

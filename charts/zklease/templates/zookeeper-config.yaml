@@ -2,7 +2,8 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: zklease-zookeeper
+  # An upgrade to another size fails, and must not leave that size's settings to the old members.
+  name: zklease-zookeeper-size-{{ .Values.zookeeper.replicas }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "zklease.labels" "zookeeper" | nindent 4 }}
 data:

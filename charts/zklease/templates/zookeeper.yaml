@@ -91,7 +91,7 @@ spec:
             - {name: quorum, mountPath: /quorum, readOnly: true}
             {{- end }}
       volumes:
-        - {name: config, configMap: {name: zklease-zookeeper}}
+        - {name: config, configMap: {name: zklease-zookeeper-size-{{ $zookeeper.replicas }}}}
         - {name: scratch, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         {{- if $quorum }}
         # The operator's init container makes this Secret.
