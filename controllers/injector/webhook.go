@@ -42,8 +42,13 @@ func Setup(mgr manager.Manager, config Config, operator Operator) error {
 	})
 	return errors.Join(
 		mgr.Add(server),
-		// The check shakes hands, so it passes only once there is a trusted certificate.
-		mgr.AddReadyzCheck("webhook", server.StartedChecker()),
+		mgr.AddReadyzCheck("webhook", func(request *http.Request) error {
+			// The server would log the check's handshake as a failure.
+			if _, err := keeper.GetCertificate(nil); err != nil {
+				return err
+			}
+			return server.StartedChecker()(request)
+		}),
 		reportMissed(mgr),
 	)
 }

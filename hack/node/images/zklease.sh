@@ -8,7 +8,9 @@ commit "$(grep -oP 'FROM .* \K\S+/golang:\S+' "$root/Dockerfile")" --env PATH=/u
 
 # The build has no network, so this fetches the modules that it needs.
 go -C "$root" list -deps ./cmd/... >/dev/null
-TMPDIR=$scratch buildah build --quiet --pull-never --network none --platform "linux/${ARCH:-$(go env GOARCH)}" \
+# Debian's buildah does not set BUILDPLATFORM itself.
+TMPDIR=$scratch buildah build --quiet --pull-never --network none --platform "linux/${ARCH:-$(go env GOHOSTARCH)}" \
+  --build-arg "BUILDPLATFORM=linux/$(go env GOHOSTARCH)" \
   --volume "$(go -C "$root" env GOROOT):/usr/local/go:ro" --volume "$(go env GOMODCACHE):/host/modules:ro" \
   --volume "$(go env GOCACHE):/host/cache" --build-arg VERSION=e2e --tag localhost/zklease:e2e "$root" >/dev/null
 archive localhost/zklease:e2e
