@@ -56,6 +56,7 @@ group_node() {
   group_helm
   program jlink default-jdk-headless
   debian containerd runc containernetworking-plugins iproute2 iptables busybox-static buildah procps
+  debian python3 postgresql # For the images of the examples.
   has micromamba || fail "the test node needs micromamba; without it, run the tests on a kind cluster"
   conda kubernetes-server "$KUBERNETES_VERSION" kube-controller-manager kube-scheduler
   conda kubernetes-node "$KUBERNETES_VERSION" kubelet kube-proxy kubeadm

@@ -1,0 +1,4 @@
+resources: [orders.yaml]
+configMapGenerator:
+  - name: orders-code
+    files: [worker.py, zklease.py]
