@@ -1,6 +1,10 @@
 package interop
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/zklease/zklease/test/curator"
+)
 
 func TestAKeyIsCuratorsPathBelowTheLocks(t *testing.T) {
 	t.Parallel()
@@ -19,6 +23,9 @@ func TestAKeyIsCuratorsPathBelowTheLocks(t *testing.T) {
 		for _, release := range releases {
 			release()
 		}
+		for _, name := range []string{key.path, escaped.path, p.path + "/order-42"} {
+			awaitGone(t, name)
+		}
 	})
 }
 
@@ -30,6 +37,20 @@ func TestMixedContentionOnAKeyThatComesAndGoes(t *testing.T) {
 		p := newPlace(t).open(t, twin.spec)
 		key := place{path: p.path + "/k"}
 		contend(t, twin.admits, user{key.curator(twin.recipe), 1}, user{p.sidecar(podA, "key=k"), 1})
-		p.awaitQueue(t, 0, 0)
+		awaitGone(t, key.path)
 	})
+}
+
+// The key's node is Curator's container, and the gate in it is a lasting node of ours.
+func TestAKeyThatBothSidesBuiltGoes(t *testing.T) {
+	t.Parallel()
+	spec := semaphore
+	spec.Keyed = true
+	p := newPlace(t).open(t, spec)
+	key := place{path: p.path + "/k"}
+	release := key.curator(curator.Semaphore).take(t)
+	awaitGone(t, key.path+"/locks")
+	p.sidecar(podA, "key=k").take(t)()
+	release()
+	awaitGone(t, key.path)
 }

@@ -118,8 +118,9 @@ func (p place) awaitQueue(t *testing.T, held, waiting int) {
 func awaitGone(t *testing.T, path string) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
-		if children, _, err := plain.Children(path); !errors.Is(err, zk.ErrNoNode) {
-			return fmt.Errorf("%s is still there, with %q: %v", path, children, err)
+		children, _, err := plain.Children(path)
+		if !errors.Is(err, zk.ErrNoNode) {
+			return errors.Join(fmt.Errorf("%s is still there, with %q", path, children), err)
 		}
 		return nil
 	})

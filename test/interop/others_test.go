@@ -1,6 +1,12 @@
 package interop
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/test/testbed"
+)
 
 func TestKazooSharesAMutex(t *testing.T) {
 	t.Parallel()
@@ -19,4 +25,17 @@ func TestGoZooKeeperSharesAMutex(t *testing.T) {
 	handOver(t, p, 1, p.sidecar(podA), p.goZooKeeper)
 	contend(t, 1, user{p.goZooKeeper, 1}, user{p.goZooKeeper, 1}, user{p.sidecar(podA), 1}, user{p.sidecar(podA), 1}, user{p.sidecar(podB), 1})
 	p.awaitQueue(t, 0, 0)
+}
+
+// A Curator client with an ACLProvider makes such nodes.
+func TestAHolderWhoseNodeWeCannotReadIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t).open(t, mutex)
+	node, err := plain.CreateProtectedEphemeralSequential(p.path+"/lock-", nil, zk.DigestACL(zk.PermAll, "theirs", "secret"))
+	testbed.Must(t, err)
+	p.sidecar(podA).isKeptOut(t)
+	next := p.sidecar(podA).queue(t)
+	p.awaitQueue(t, 1, 1)
+	testbed.Must(t, plain.Delete(node, -1))
+	next.granted()()
 }
