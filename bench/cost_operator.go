@@ -76,27 +76,10 @@ func manyLocks(r *rig) ([]figure, error) {
 	if err := r.EnsureNamespace(ctx, namespace); err != nil {
 		return nil, err
 	}
-	changes, err := r.Client.Watch(ctx, &v1alpha1.DistributedLockList{}, client.InNamespace(namespace))
-	if err != nil {
-		return nil, err
-	}
-	defer changes.Stop()
-
 	began := time.Now()
 	var calls errgroup.Group
 	calls.SetLimit(1 + 8)
-	calls.Go(func() error {
-		ready := map[string]bool{}
-		for change := range changes.ResultChan() {
-			lock, ok := change.Object.(*v1alpha1.DistributedLock)
-			if ok && meta.IsStatusConditionTrue(lock.Status.Conditions, v1alpha1.ConditionReady) {
-				if ready[lock.Name] = true; len(ready) == count {
-					return nil
-				}
-			}
-		}
-		return fmt.Errorf("the watch ended with %d locks Ready", len(ready))
-	})
+	calls.Go(func() error { return r.awaitAllReady(ctx, namespace, count) })
 	for i := range count {
 		calls.Go(func() error {
 			return r.Client.Create(ctx, &v1alpha1.DistributedLock{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("lock-", i)}})
@@ -108,4 +91,26 @@ func manyLocks(r *rig) ([]figure, error) {
 	took := time.Since(began)
 	memory, err := memoryWithin("operator memory then", r.Operator.Pid(), 200)
 	return []figure{{"5,000 locks applied to all Ready", judged(fmt.Sprintf("%.1f s", took.Seconds()), "60 s", took <= time.Minute)}, memory}, err
+}
+
+// awaitAllReady watches, since to list thousands of locks again and again would slow the API server.
+func (r *rig) awaitAllReady(ctx context.Context, namespace string, count int) error {
+	ready := map[string]bool{}
+	// The API server ends a watch that falls behind.
+	for len(ready) < count {
+		changes, err := r.Client.Watch(ctx, &v1alpha1.DistributedLockList{}, &client.ListOptions{Namespace: namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+		if err != nil {
+			return fmt.Errorf("with %d locks Ready: %w", len(ready), err)
+		}
+		for change := range changes.ResultChan() {
+			lock, ok := change.Object.(*v1alpha1.DistributedLock)
+			if ok && meta.IsStatusConditionTrue(lock.Status.Conditions, v1alpha1.ConditionReady) {
+				if ready[lock.Name] = true; len(ready) == count {
+					break
+				}
+			}
+		}
+		changes.Stop()
+	}
+	return nil
 }

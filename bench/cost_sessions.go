@@ -21,7 +21,7 @@ func idleSessions(r *rig) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	var callers []*connection
+	var sidecars []*testbed.Sidecar
 	for pod := range count {
 		sidecar, err := r.startSidecar("idle", pod, testbed.SidecarOptions{})
 		if err != nil {
@@ -31,18 +31,20 @@ func idleSessions(r *rig) ([]figure, error) {
 		if _, err := takeOnce(sidecar, plain); err != nil {
 			return nil, err
 		}
+		sidecars = append(sidecars, sidecar)
+	}
+	idle, err := r.sampleLoad()
+	if err != nil {
+		return nil, err
+	}
+	var callers []*connection
+	for i, sidecar := range sidecars {
 		c, err := dial(sidecar)
 		if err != nil {
 			return nil, err
 		}
 		defer c.Close()
 		callers = append(callers, c)
-	}
-	idle, err := r.sampleLoad()
-	if err != nil {
-		return nil, err
-	}
-	for i, c := range callers {
 		if _, err := c.take(acquirePath(keyed), fmt.Sprint("key=held-", i)); err != nil {
 			return nil, err
 		}
