@@ -23,6 +23,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/zklease
 # What the local stack and the demo run on.
 group_stack() {
   program curl curl
+  program redis-server redis-server
   java_runtime
   zookeeper
   control_plane
@@ -66,7 +67,6 @@ group_node() {
 # zklease's peers. Go builds the others.
 group_bench() {
   group_test
-  program redis-server redis-server
   has initdb && link "$(command -v initdb)" && return
   compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || program initdb postgresql
   link /usr/lib/postgresql/*/bin/initdb

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/redisstore"
 	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zkstore"
 	"github.com/zklease/zklease/sidecar/httpapi"
@@ -65,7 +66,9 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 		return err
 	}
 	store := zkstore.New(keeper, config.Pod, log)
-	server := NewServer(store, config.Pod, config.Listen, log)
+	withRedis := redisstore.New(store, config.Pod, config.ZooKeeper.Timeout, log)
+	defer withRedis.Close()
+	server := NewServer(withRedis, config.Pod, config.Listen, log)
 
 	// The store stops last, so that waiters can leave their queues.
 	storeCtx, stopStore := context.WithCancel(context.WithoutCancel(ctx))

@@ -42,6 +42,8 @@ type Definition struct {
 	Strict bool `json:"strict,omitempty"`
 	// Deleting means that holders keep the lock and no one else gets it.
 	Deleting bool `json:"deleting,omitempty"`
+	// Redis is the server that keeps the lock's queue, or nil if ZooKeeper does.
+	Redis *Redis `json:"redis,omitempty"`
 
 	// Outdated closes once this revision may no longer be the current one.
 	Outdated <-chan struct{} `json:"-"`

@@ -39,9 +39,15 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer ensemble.close()
+	server, err := testbed.StartRedis(testbed.RedisOptions{})
+	if err != nil {
+		panic(err)
+	}
+	defer server.Close()
 	backends = map[string]backend{
 		"memory":    memory{memstore.New(sessionTimeout)},
 		"zookeeper": ensemble,
+		"redis":     redis{ensemble, &lock.Redis{Addresses: server.Addr}},
 	}
 	m.Run()
 }
@@ -140,4 +146,20 @@ func (z *zooKeeper) revise(ref lock.Ref, change func(*zktree.Published)) error {
 
 func (z *zooKeeper) serve(ctx context.Context, pod lock.Pod, listen string, log *slog.Logger) error {
 	return sidecar.Run(ctx, sidecar.Config{Listen: listen, Pod: pod, ZooKeeper: z.config}, log)
+}
+
+// redis keeps only its definitions in ZooKeeper.
+type redis struct {
+	*zooKeeper
+	server *lock.Redis
+}
+
+func (redis) serves(kind lock.Type) bool { return kind == lock.Mutex || kind == lock.ReentrantMutex }
+
+func (r redis) declare(def lock.Definition, sharedWith ...string) error {
+	// Tests of a multi-lock add locks of other types, so their leases span both stores.
+	if r.serves(def.Type) {
+		def.Redis = r.server
+	}
+	return r.zooKeeper.declare(def, sharedWith...)
 }

@@ -1,0 +1,162 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+)
+
+// patience is how long a silent server is waited for before the connection is made anew.
+const patience = 2 * time.Second
+
+// Client reads and tidies the locks of one server, for sidecars and the operator alike. It connects when first used.
+type Client struct {
+	Server lock.Redis
+	redis  redis.UniversalClient
+}
+
+// NewClient returns a client that must be closed.
+func NewClient(server lock.Redis) *Client {
+	// go-redis would repeat on stderr the errors that it returns.
+	logging.Disable()
+	options := &redis.UniversalOptions{
+		Addrs: strings.Split(server.Addresses, ","), MasterName: server.Primary, DB: server.Database,
+		Username: server.Username, Password: server.Password, SentinelPassword: server.SentinelPassword,
+		Protocol: 2, DisableIdentity: true,
+		DialTimeout: patience, ReadTimeout: patience, WriteTimeout: patience, ContextTimeoutEnabled: true,
+		// A release that was repeated unnoticed would look like that of a lost lock.
+		MaxRetries: -1, DialerRetries: 1,
+	}
+	if server.TLS {
+		options.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12}
+		if server.Authorities != "" {
+			options.TLSConfig.RootCAs = x509.NewCertPool()
+			options.TLSConfig.RootCAs.AppendCertsFromPEM([]byte(server.Authorities))
+		}
+	}
+	return &Client{Server: server, redis: redis.NewUniversalClient(options)}
+}
+
+// Close ends its connections.
+func (c *Client) Close() { _ = c.redis.Close() }
+
+func (c *Client) unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return lock.Errorf(lock.ErrUnavailable, "%s cannot be used: %v", c.Server, err)
+}
+
+// ErrUnsuitable is wrapped by the errors of a server that answers, but on which no lock would be safe or work.
+var ErrUnsuitable = errors.New("the server is unsuitable for locks")
+
+// Check fails with ErrUnsuitable or lock.ErrUnavailable. It asks with INFO, since hosted servers hide CONFIG.
+func (c *Client) Check(ctx context.Context) error {
+	text, err := c.redis.Info(ctx).Result()
+	if err != nil {
+		return c.unavailable(err)
+	}
+	info := map[string]string{}
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		info[name] = value
+	}
+	switch policy := info["maxmemory_policy"]; {
+	case cmp.Or(info["redis_mode"], info["server_mode"]) == "sentinel":
+		return lock.Errorf(ErrUnsuitable, "%s is a sentinel: name its primary with --redis-primary", c.Server)
+	case info["cluster_enabled"] == "1":
+		return lock.Errorf(ErrUnsuitable, "%s is part of a Redis Cluster: use a standalone server or Sentinel", c.Server)
+	case info["role"] == "slave":
+		// This passes by itself in a failover.
+		return c.unavailable(errors.New("it is a replica"))
+	case policy != "noeviction":
+		return lock.Errorf(ErrUnsuitable, "%s has maxmemory-policy %q, so it could drop a held lock when memory runs short: set it to noeviction", c.Server, policy)
+	}
+	return c.unavailable(queueScript.Load(ctx, c.redis).Err())
+}
+
+// Survey reads a lock's queue in order, or those of all its keys if key is empty. An entry's one
+// path is its ticket's id. On the way it removes the tickets that have expired.
+func (c *Client) Survey(ctx context.Context, def *lock.Definition, key string) ([]zktree.Entry, error) {
+	pipe := c.redis.Pipeline()
+	now, all := pipe.Time(ctx), pipe.HGetAll(ctx, ticketsKey(def.Ref))
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, c.unavailable(err)
+	}
+	var records []record
+	var expired []zktree.Entry
+	for id, text := range all.Val() {
+		switch r, ok := parseRecord(id, text); {
+		case !ok || key != "" && r.Key != key:
+		case r.expires.After(now.Val()):
+			records = append(records, r)
+		default:
+			expired = append(expired, r.Entry)
+		}
+	}
+	slices.SortFunc(records, func(a, b record) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.token, b.token)) })
+	entries := make([]zktree.Entry, len(records))
+	for i, r := range records {
+		entries[i] = r.Entry
+		entries[i].Granted = i == 0 || r.Key != records[i-1].Key
+	}
+	return entries, c.remove(ctx, def, expired, stepSweep)
+}
+
+// Evict removes the tickets of holders and waiters that are known to be dead, and wakes the next.
+func (c *Client) Evict(ctx context.Context, def *lock.Definition, entries []zktree.Entry) error {
+	return c.remove(ctx, def, entries, stepLeave)
+}
+
+func (c *Client) remove(ctx context.Context, def *lock.Definition, entries []zktree.Entry, step string) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	_, err := c.redis.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		pipe.ScriptLoad(ctx, queueSource)
+		for _, entry := range entries {
+			takeStep(ctx, pipe, def, entry.Key, step, entry.Paths[0], 0, nil)
+		}
+		return nil
+	})
+	return c.unavailable(err)
+}
+
+// Bar keeps newcomers out of a lock that is being deleted, for as long as a sidecar that is cut off
+// from ZooKeeper could take it for current. On any other lock it lifts that bar.
+func (c *Client) Bar(ctx context.Context, def *lock.Definition) error {
+	if def.Deleting {
+		return c.unavailable(c.redis.Set(ctx, closedKey(def), "", 2*zksession.MaxTimeout).Err())
+	}
+	return c.unavailable(c.redis.Del(ctx, closedKey(def)).Err())
+}
+
+// InUse returns those of the locks that have a holder or a waiter.
+func (c *Client) InUse(ctx context.Context, refs []lock.Ref) ([]lock.Ref, error) {
+	pipe, counts := c.redis.Pipeline(), make([]*redis.IntCmd, len(refs))
+	for i, ref := range refs {
+		counts[i] = pipe.Exists(ctx, ticketsKey(ref))
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, c.unavailable(err)
+	}
+	var used []lock.Ref
+	for i, ref := range refs {
+		if counts[i].Val() > 0 {
+			used = append(used, ref)
+		}
+	}
+	return used, nil
+}

@@ -1,0 +1,264 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/zklease/zklease/internal/lock"
+)
+
+const (
+	// tendInterval is how often tickets are looked over, and so how soon a step that failed is taken again.
+	tendInterval = 125 * time.Millisecond
+	// idleTime is how long a link outlasts its last ticket.
+	idleTime = time.Minute
+	// maxBatch keeps one pod from holding up the server's other clients.
+	maxBatch = 256
+)
+
+// link keeps a server in step with this pod's tickets. One goroutine sends all
+// their steps, so those of one ticket stay in order, and those that pile up go together.
+type link struct {
+	*Client
+	store *Store
+	// id is random. It begins the id of each ticket, and ends the name of the channel.
+	id     string
+	cancel context.CancelFunc
+	kick   chan struct{}
+
+	// The rest is guarded by Store.mu.
+	tickets map[string]*ticket
+	queued  []*ticket
+	issued  int
+	used    time.Time
+}
+
+// startLink starts a link's goroutines. The caller holds s.mu.
+func startLink(s *Store, server lock.Redis) *link {
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &link{Client: NewClient(server), store: s, id: rand.Text(), cancel: cancel, kick: make(chan struct{}, 1), tickets: map[string]*ticket{}}
+	s.running.Go(func() { l.sendUntil(ctx) })
+	s.running.Go(func() {
+		for l.listen(ctx); pause(ctx, 2*tendInterval); {
+			l.listen(ctx)
+		}
+	})
+	s.running.Go(func() {
+		for pause(ctx, tendInterval) {
+			l.tend()
+		}
+		l.Close()
+	})
+	return l
+}
+
+// stop ends the link. The caller holds Store.mu.
+func (l *link) stop() {
+	delete(l.store.links, l.Server)
+	l.cancel()
+}
+
+// enqueue has a ticket's next step sent. The caller holds Store.mu.
+func (l *link) enqueue(t *ticket) {
+	if t.queued || isClosed(t.removed) {
+		return
+	}
+	t.queued, l.queued = true, append(l.queued, t)
+	select {
+	case l.kick <- struct{}{}:
+	default:
+	}
+}
+
+// forget is the end of a ticket that has left. The caller holds Store.mu.
+func (l *link) forget(t *ticket) {
+	if !isClosed(t.removed) {
+		delete(l.tickets, t.id)
+		close(t.removed)
+		t.lose(nil)
+	}
+}
+
+// step is one ticket's part of a batch.
+type step struct {
+	*ticket
+	kind      string
+	party     *lock.Party
+	mayLinger bool
+	call      *redis.Cmd
+}
+
+func (l *link) sendUntil(ctx context.Context) {
+	var trouble error
+	for loaded := false; ; {
+		steps := l.nextBatch()
+		if len(steps) == 0 {
+			select {
+			case <-l.kick:
+				continue
+			case <-ctx.Done():
+				return
+			}
+		}
+		err := l.send(ctx, steps, !loaded)
+		// The server may have restarted or been replaced.
+		loaded = err == nil
+		if err != nil && trouble == nil && ctx.Err() == nil {
+			l.store.log.Warn("a call to Redis failed; trying again", "error", l.unavailable(err))
+		}
+		trouble = err
+	}
+}
+
+func (l *link) nextBatch() []step {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	steps := make([]step, min(len(l.queued), maxBatch))
+	for i, t := range l.queued[:len(steps)] {
+		steps[i] = step{ticket: t, kind: t.nextStep()}
+		// No other step is due until this one is answered.
+		t.queued, t.due = false, time.Now().Add(l.store.ttl)
+	}
+	l.queued = slices.Delete(l.queued, 0, len(steps))
+	return steps
+}
+
+// send returns the first failure of any step.
+func (l *link) send(ctx context.Context, steps []step, loadScript bool) (failure error) {
+	pipe := l.redis.Pipeline()
+	if loadScript {
+		pipe.ScriptLoad(ctx, queueSource)
+	}
+	for i := range steps {
+		s := &steps[i]
+		var note []byte
+		if s.kind != stepLeave {
+			s.party, s.mayLinger = s.ticket.party(), s.ticket.mayLinger()
+			note = s.note(s.party, s.mayLinger)
+		}
+		s.call = takeStep(ctx, pipe, s.claim.Lock, s.claim.Key, s.kind, s.id, l.store.ttl, note)
+	}
+	sent := time.Now()
+	_, batchErr := pipe.Exec(ctx)
+
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	for _, s := range steps {
+		answer, err := readReply(s.call)
+		if err != nil && s.call.Err() == nil {
+			// The batch was never sent.
+			err = cmp.Or(batchErr, err)
+		}
+		s.trouble, failure = err, cmp.Or(failure, err)
+		_, refused := errors.AsType[redis.Error](err)
+		switch {
+		case err != nil:
+			// Once a reply has been lost, a missing lock may be our own doing.
+			s.intact, s.due = s.intact || s.kind == stepLeave && !refused, sent
+		case s.kind == stepLeave:
+			s.intact, s.holder = s.intact || answer.state == released, cmp.Or(answer.holder, s.holder)
+			l.forget(s.ticket)
+		default:
+			s.noted, s.notedLinger = s.party, s.mayLinger
+			s.hear(answer, sent)
+		}
+	}
+	return failure
+}
+
+// tend renews the tickets that are due, keeps their notes true, and tells holders of a loss on time.
+func (l *link) tend() {
+	l.store.mu.Lock()
+	if len(l.tickets) == 0 && time.Since(l.used) > idleTime {
+		l.stop()
+	}
+	tickets := slices.Collect(maps.Values(l.tickets))
+	l.store.mu.Unlock()
+
+	for _, t := range tickets {
+		party := t.party()
+		l.store.mu.Lock()
+		l.tendTicket(t, party)
+		l.store.mu.Unlock()
+	}
+}
+
+func (l *link) tendTicket(t *ticket, party *lock.Party) {
+	needsStep := time.Now().After(t.due)
+	switch {
+	case !t.left.IsZero():
+		if time.Since(t.left) > l.store.ttl {
+			// It has expired by itself.
+			t.trouble = cmp.Or(t.trouble, errNoAnswer)
+			l.forget(t)
+		}
+	case t.ctx.Err() != nil:
+		return
+	case isClosed(t.answered):
+		if left := time.Until(t.validUntil); left < 2*tendInterval {
+			time.AfterFunc(left, func() { t.ValidFor() })
+		}
+		needsStep = needsStep || party != t.noted || t.notedLinger != t.mayLinger()
+	}
+	if needsStep {
+		l.enqueue(t)
+	}
+}
+
+// listen wakes the tickets that the server names, until the connection fails or ctx ends.
+func (l *link) listen(ctx context.Context) {
+	subscription := l.redis.Subscribe(ctx, wakeChannel+l.id)
+	defer subscription.Close()
+	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
+	for pinged := false; ; {
+		received, err := subscription.ReceiveTimeout(ctx, patience)
+		if silent := errors.Is(err, os.ErrDeadlineExceeded); silent && !pinged {
+			pinged, err = true, subscription.Ping(ctx)
+		} else {
+			pinged = false
+		}
+		if err != nil {
+			return
+		}
+		l.receive(received)
+	}
+}
+
+func (l *link) receive(received any) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	switch received := received.(type) {
+	case *redis.Message:
+		id, digits, _ := strings.Cut(received.Payload, " ")
+		if token, err := strconv.ParseInt(digits, 10, 64); err == nil && l.tickets[id] != nil {
+			l.tickets[id].wake(token)
+		}
+	case *redis.Subscription:
+		// What was said before now went unheard, so the waiters ask.
+		for _, t := range l.tickets {
+			if !isClosed(t.granted) && t.ctx.Err() == nil {
+				l.enqueue(t)
+			}
+		}
+	}
+}
+
+// pause reports false if ctx ended first.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
