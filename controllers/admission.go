@@ -44,8 +44,11 @@ func ancestors(node string) (above []string) {
 	return above
 }
 
-// admit returns a *tree.Refusal if the lock may not have the path that it declares.
+// admit returns a *tree.Refusal if the lock may not have the backend or the path that it declares.
 func (r *lockReconciler) admit(ctx context.Context, resource *v1alpha1.DistributedLock, published bool) error {
+	if inRedis(resource) {
+		return r.redis.admit(ctx, published)
+	}
 	if resource.Spec.Path == "" {
 		return nil
 	}

@@ -41,6 +41,7 @@ type lockReconciler struct {
 	steward *steward
 	queue   *lockQueue
 	pods    *podWatcher
+	redis   *redisWatcher
 	log     *slog.Logger
 }
 
@@ -110,6 +111,10 @@ func (r *lockReconciler) reconcile(ctx context.Context, ref lock.Ref) error {
 		return err
 	}
 	term.reconciled(ref)
+	r.redis.saw(ref, resource, found)
+	if outage, ok := errors.AsType[*tree.Refusal](err); ok && outage.Reason == v1alpha1.ReasonRedisUnavailable && resource != nil {
+		return r.report(ctx, resource, standing{refusal: outage})
+	}
 	if err != nil {
 		found = standing{refusal: tree.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator cannot publish this lock: %v", err)}
 		if resource == nil {
@@ -118,6 +123,9 @@ func (r *lockReconciler) reconcile(ctx context.Context, ref lock.Ref) error {
 		return cmp.Or[error](r.report(ctx, resource, found), found.refusal)
 	}
 	r.pods.saw(ref, found)
+	if err := r.pods.remind(ctx, term, found); err != nil {
+		return err
+	}
 	if resource == nil {
 		if found.published == nil {
 			r.queue.forget(ref)
@@ -153,6 +161,9 @@ func (r *lockReconciler) converge(ctx context.Context, term *term, ref lock.Ref,
 		return found, err
 	}
 	want := definitionOf(resource, term.tokenOffset)
+	if want != nil && inRedis(resource) {
+		want.Redis = r.redis.server(ctx)
+	}
 	if before != nil && !before.Deleting && !sameSpec(before, want) {
 		if err := r.confirm(ctx, ref, resource); err != nil {
 			return found, err
@@ -252,7 +263,7 @@ func (r *lockReconciler) sample(nodes *tree.Lock, found *standing) (err error) {
 	r.queue.adjust(found.published.Ref, func(pace *pace) { pace.cost = time.Since(began) })
 
 	if dead := r.pods.ofEndedPods(found.entries); len(dead) > 0 {
-		if err := nodes.Evict(dead); err != nil {
+		if err := nodes.Evict(found.published, dead); err != nil {
 			return err
 		}
 		r.pods.noteEvicted(found.published, dead)

@@ -1,6 +1,7 @@
 package controllers_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -13,7 +14,10 @@ import (
 // stack is shared by the tests that leave ZooKeeper and the operator running. Each works in a namespace of its own.
 var stack *kube.Stack
 
-var metricsAddress string
+var (
+	metricsAddress string
+	redisServer    *testbed.Redis
+)
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so run more of them at once than there are cores.
@@ -22,7 +26,11 @@ func TestMain(m *testing.M) {
 		metricsAddress, err = testbed.FreeAddr()
 	}
 	if err == nil {
-		stack, err = kube.StartStack(kube.StackOptions{OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--metrics-listen", metricsAddress} }})
+		redisServer, err = testbed.StartRedis(testbed.RedisOptions{})
+	}
+	if err == nil {
+		args := []string{"--metrics-listen", metricsAddress, "--redis", redisServer.Addr}
+		stack, err = kube.StartStack(kube.StackOptions{OperatorArgs: func(*testbed.ZooKeeper) []string { return args }})
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -32,7 +40,7 @@ func TestMain(m *testing.M) {
 	if code != 0 {
 		fmt.Fprintf(os.Stderr, "log of the shared operator:\n%s\n", stack.Operator.LogTail())
 	}
-	if err := stack.Close(); err != nil {
+	if err := errors.Join(stack.Close(), redisServer.Close()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}

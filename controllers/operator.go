@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/zklease/zklease/controllers/state"
+	"github.com/zklease/zklease/internal/redisstore"
 	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zktree"
 )
@@ -45,6 +46,7 @@ type Config struct {
 	SealRoot     bool
 	AllowedPaths []string
 	ZooKeeper    zksession.Config
+	Redis        redisstore.Config
 }
 
 // AddFlags registers a flag for each setting.
@@ -55,6 +57,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&c.SealRoot, "seal-root", true, "with --own-ensemble, let no other client create nodes at the root")
 	flags.StringSliceVar(&c.AllowedPaths, "allowed-paths", nil, "on a shared ZooKeeper, the paths at or under which a lock may declare its own")
 	c.ZooKeeper.AddFlags(flags)
+	c.Redis.AddFlags(flags)
 }
 
 // Validate reports a setting that could never work, and tidies the rest.
@@ -70,7 +73,8 @@ func (c *Config) Validate() error {
 		}
 	}
 	c.AllowedPaths = allowed
-	return c.ZooKeeper.Validate()
+	_, err := c.Redis.Server()
+	return errors.Join(c.ZooKeeper.Validate(), err)
 }
 
 // Setup adds the operator to a manager. It does not wait for ZooKeeper.
@@ -80,7 +84,11 @@ func Setup(ctx context.Context, mgr manager.Manager, config Config, secrets *sta
 	config.ZooKeeper.Credentials = []string{zktree.OperatorCredentials(secrets.Key)}
 
 	queue := newLockQueue()
-	steward, err := newSteward(config, secrets, mgr.GetCache(), queue, log)
+	redis, err := newRedisWatcher(config.Redis, queue, log)
+	if err != nil {
+		return err
+	}
+	steward, err := newSteward(config, secrets, mgr.GetCache(), queue, redis, log)
 	if err != nil {
 		return err
 	}
@@ -88,13 +96,14 @@ func Setup(ctx context.Context, mgr manager.Manager, config Config, secrets *sta
 	pods := newPodWatcher(mgr, steward, queue, events)
 	locks := &lockReconciler{
 		config: config, client: mgr.GetClient(), live: mgr.GetAPIReader(), events: events,
-		steward: steward, queue: queue, pods: pods, log: log,
+		steward: steward, queue: queue, pods: pods, redis: redis, log: log,
 	}
 	if !config.LeaderElect {
 		err = mgr.Add(heartbeat(mgr.GetClient(), config.Namespace, log))
 	}
 	return errors.Join(err,
 		mgr.Add(steward),
+		mgr.Add(redis),
 		locks.setup(ctx, mgr),
 		pods.setup(mgr),
 		keepCredentials(mgr, secrets, config.ZooKeeper),

@@ -124,6 +124,33 @@ func (w *podWatcher) Reconcile(_ context.Context, pod *corev1.Pod) (reconcile.Re
 	return reconcile.Result{}, nil
 }
 
+// remind tells the sidecars of a Redis lock's dead holders again. Such a lease
+// outlasts its sidecar's session, and the news may have gone with the old mailbox.
+func (w *podWatcher) remind(ctx context.Context, term *term, found standing) error {
+	if found.published == nil || found.published.Redis == nil {
+		return nil
+	}
+	for _, holder := range zktree.Occupancy(found.entries).Holders {
+		containers, known := w.containers(ctx, holder)
+		if known && containers.Judge(holder.Container, holder.Since).Dead {
+			_, err := term.TellContainers(lock.Pod{Namespace: holder.Namespace, Name: holder.Pod, UID: holder.PodUID}, containers)
+			if err != nil && !errors.Is(err, tree.ErrNoMailbox) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// containers reports false if the holder's pod is not in the cache.
+func (w *podWatcher) containers(ctx context.Context, holder lock.Occupant) (zktree.Containers, bool) {
+	var pod corev1.Pod
+	if w.cache.Get(ctx, client.ObjectKey{Namespace: holder.Namespace, Name: holder.Pod}, &pod) != nil || string(pod.UID) != holder.PodUID {
+		return nil, false
+	}
+	return containersOf(&pod), true
+}
+
 func (w *podWatcher) saw(ref lock.Ref, found standing) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -191,14 +218,13 @@ func (w *podWatcher) suspicion(ctx context.Context, holder lock.Occupant) string
 	if holder.PodUID == "" {
 		return ""
 	}
-	var pod corev1.Pod
-	key := client.ObjectKey{Namespace: holder.Namespace, Name: holder.Pod}
-	if w.cache.Get(ctx, key, &pod) == nil && string(pod.UID) == holder.PodUID {
-		return containersOf(&pod).Judge(holder.Container, holder.Since).Why
+	if containers, known := w.containers(ctx, holder); known {
+		return containers.Judge(holder.Container, holder.Since).Why
 	}
 	vanished, known := w.vanished.Get(holder.PodUID)
 	if !known {
-		err := w.live.Get(ctx, key, &pod)
+		var pod corev1.Pod
+		err := w.live.Get(ctx, client.ObjectKey{Namespace: holder.Namespace, Name: holder.Pod}, &pod)
 		vanished = apierrors.IsNotFound(err) || err == nil && string(pod.UID) != holder.PodUID
 		w.vanished.Set(holder.PodUID, vanished, time.Minute)
 	}

@@ -38,7 +38,7 @@ func (r *lockReconciler) answerReleases(ctx context.Context, term *term, resourc
 		if request.Outcome != nil {
 			continue
 		}
-		outcome, err := r.release(term, resource, found.entries, id, request)
+		outcome, err := r.release(term, resource, found, id, request)
 		if err != nil {
 			return err
 		}
@@ -57,7 +57,7 @@ func (r *lockReconciler) answerReleases(ctx context.Context, term *term, resourc
 }
 
 // release only tells the holder's sidecar. To delete its node would let the next holder start before this one had heard.
-func (r *lockReconciler) release(term *term, resource *v1alpha1.DistributedLock, entries []zktree.Entry, id string, request v1alpha1.ReleaseRequest) (v1alpha1.ReleaseOutcome, error) {
+func (r *lockReconciler) release(term *term, resource *v1alpha1.DistributedLock, found standing, id string, request v1alpha1.ReleaseRequest) (v1alpha1.ReleaseOutcome, error) {
 	namespace := cmp.Or(request.Namespace, resource.Namespace)
 	what := "the lock"
 	if request.Key != "" {
@@ -66,11 +66,11 @@ func (r *lockReconciler) release(term *term, resource *v1alpha1.DistributedLock,
 	recall := zktree.Recall{ID: id, Lock: refOf(resource), Key: request.Key, By: fmt.Sprintf("%.256s", request.By)}
 	outcome := v1alpha1.ReleaseOutcome{Message: fmt.Sprintf("pod %s/%s does not hold %s", namespace, request.Pod, what)}
 	var told *zktree.Note
-	for _, entry := range entries {
+	for _, entry := range found.entries {
 		if note := entry.Note; note == nil || !entry.Granted || entry.Key != request.Key || note.Pod.Name != request.Pod || note.Pod.Namespace != namespace {
 			continue
 		}
-		switch err := term.Recall(entry, recall); {
+		switch err := term.Recall(found.published, entry, recall); {
 		case errors.Is(err, tree.ErrNoMailbox) && time.Since(entry.Created) > mailboxPatience:
 			outcome.Message = fmt.Sprintf("the sidecar of pod %s/%s has no mailbox in ZooKeeper: its log says why", namespace, request.Pod)
 		case err != nil:

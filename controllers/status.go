@@ -13,6 +13,7 @@ import (
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/redisstore"
 	"github.com/zklease/zklease/internal/zktree"
 )
 
@@ -20,8 +21,8 @@ import (
 func (r *lockReconciler) report(ctx context.Context, resource *v1alpha1.DistributedLock, found standing) error {
 	ref, before := refOf(resource), *resource.Status.DeepCopy()
 	ready := r.describe(ctx, resource, found)
-	if isAboutPath(ready.Reason) {
-		// No watch fires when an ACL is corrected, or a rival lets go.
+	if isAboutPath(ready.Reason) || ready.Reason == v1alpha1.ReasonRedisUnavailable || ready.Reason == v1alpha1.ReasonRedisUnsuitable {
+		// No watch fires when an ACL is corrected, a rival lets go, or Redis is mended.
 		r.queue.after(ref, recheckDelay(ready))
 	}
 	if equality.Semantic.DeepEqual(before, resource.Status) {
@@ -69,9 +70,12 @@ func (r *lockReconciler) describe(ctx context.Context, resource *v1alpha1.Distri
 	}
 	meta.SetStatusCondition(&status.Conditions, ready)
 	status.ObservedGeneration, status.Ensemble, status.OperatorLease = resource.Generation, r.config.ZooKeeper.Connect, r.config.Namespace+"/"+Name
+	if inRedis(resource) {
+		status.Ensemble = r.config.Redis.Addresses
+	}
 
 	switch ready.Reason {
-	case v1alpha1.ReasonZooKeeperUnavailable, v1alpha1.ReasonForeignRoot:
+	case v1alpha1.ReasonZooKeeperUnavailable, v1alpha1.ReasonForeignRoot, v1alpha1.ReasonRedisUnavailable:
 		// The last sample is the best that there is.
 	case v1alpha1.ReasonRecovering:
 		// The path stays, as the record of the lock's claim to it.
@@ -80,6 +84,9 @@ func (r *lockReconciler) describe(ctx context.Context, resource *v1alpha1.Distri
 		status.Path = ""
 		if found.published != nil {
 			status.Path = r.config.ZooKeeper.Chroot() + found.published.Path
+			if found.published.Redis != nil {
+				status.Path = redisstore.Prefix(found.published.Ref)
+			}
 		}
 		r.describeQueue(ctx, resource, zktree.Occupancy(found.entries))
 	}

@@ -41,6 +41,7 @@ type steward struct {
 	secrets *state.Store
 	cache   client.Reader
 	queue   *lockQueue
+	redis   tree.Redis
 	log     *slog.Logger
 	keeper  *zksession.Keeper
 	// id tells this process from other operators.
@@ -58,8 +59,8 @@ type steward struct {
 	refusal, outage *tree.Refusal
 }
 
-func newSteward(config Config, secrets *state.Store, cache client.Reader, queue *lockQueue, log *slog.Logger) (s *steward, err error) {
-	s = &steward{config: config, secrets: secrets, cache: cache, queue: queue, log: log, id: uuid.NewString()}
+func newSteward(config Config, secrets *state.Store, cache client.Reader, queue *lockQueue, redis tree.Redis, log *slog.Logger) (s *steward, err error) {
+	s = &steward{config: config, secrets: secrets, cache: cache, queue: queue, redis: redis, log: log, id: uuid.NewString()}
 	config.ZooKeeper.OnWatch = s.onWatch
 	s.keeper, err = zksession.NewKeeper(config.ZooKeeper)
 	return s, err

@@ -45,7 +45,8 @@ func (t *term) reconciled(refs ...lock.Ref) {
 
 // serve runs one term.
 func (s *steward) serve(ctx context.Context, session *zksession.Session) error {
-	zooKeeper, err := tree.TakeOver(session, tree.Config{Key: s.secrets.Key, Sealed: s.config.OwnEnsemble && s.config.SealRoot}, func() error {
+	config := tree.Config{Key: s.secrets.Key, Sealed: s.config.OwnEnsemble && s.config.SealRoot, Redis: s.redis}
+	zooKeeper, err := tree.TakeOver(session, config, func() error {
 		_, err := s.update(ctx, func(*state.Record) {})
 		return err
 	})

@@ -25,7 +25,7 @@ type DistributedLock struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// Spec says what kind of lock this is. Empty or absent, it is a mutex.
-	// +kubebuilder:default={type: Mutex}
+	// +kubebuilder:default={type: Mutex, backend: ZooKeeper}
 	// +optional
 	Spec DistributedLockSpec `json:"spec,omitzero"`
 
@@ -80,6 +80,17 @@ const (
 	FairnessStrict  Fairness = "Strict"
 )
 
+// Backend is the store that keeps a lock's holders and waiters.
+//
+// +kubebuilder:validation:Enum=ZooKeeper;Redis
+type Backend string
+
+// The stores.
+const (
+	BackendZooKeeper Backend = "ZooKeeper"
+	BackendRedis     Backend = "Redis"
+)
+
 // DistributedLockSpec says what kind of lock this is and who may use it.
 //
 // +kubebuilder:validation:XValidation:rule="self.type != 'Semaphore' || has(self.permits)",message="a Semaphore needs permits: set it to how many may be held at once",fieldPath=".permits",reason=FieldValueRequired
@@ -87,6 +98,8 @@ const (
 // +kubebuilder:validation:XValidation:rule="has(self.path) == has(oldSelf.path) && (!has(self.path) || self.path == oldSelf.path)",message="path cannot change: delete the lock and create it again",fieldPath=".path",reason=FieldValueForbidden
 // +kubebuilder:validation:XValidation:rule="(has(self.keyed) && self.keyed) == (has(oldSelf.keyed) && oldSelf.keyed)",message="keyed cannot change: delete the lock and create it again",fieldPath=".keyed",reason=FieldValueForbidden
 // +kubebuilder:validation:XValidation:rule="(has(self.access) && self.access == 'Open') == (has(oldSelf.access) && oldSelf.access == 'Open')",message="access cannot change: delete the lock and create it again",fieldPath=".access",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule="self.backend != 'Redis' || self.type in ['Mutex', 'ReentrantMutex']",message="a Redis lock is one key with one holder, so it must be a Mutex or a ReentrantMutex: remove backend to keep other types in ZooKeeper",fieldPath=".backend",reason=FieldValueForbidden
+// +kubebuilder:validation:XValidation:rule="self.backend != 'Redis' || !has(self.path) && !(has(self.access) && self.access == 'Open')",message="path and access: Open share a lock with ZooKeeper's clients, who cannot see one in Redis: remove them, or backend",fieldPath=".backend",reason=FieldValueForbidden
 type DistributedLockSpec struct {
 	// Type is the kind of lock. It cannot change.
 	// +kubebuilder:default=Mutex
@@ -133,4 +146,11 @@ type DistributedLockSpec struct {
 	// +kubebuilder:default=Batched
 	// +optional
 	Fairness Fairness `json:"fairness,omitempty"`
+
+	// Backend is ZooKeeper, or Redis, which is quicker for many short, unrelated locks and
+	// can grant one twice when it fails over. It cannot change.
+	// +kubebuilder:default=ZooKeeper
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="backend cannot change: delete the lock and create it again"
+	// +optional
+	Backend Backend `json:"backend,omitempty"`
 }

@@ -18,6 +18,9 @@ const (
 	ReasonAccessMismatch       = "AccessMismatch"
 	ReasonPredecessorHeld      = "PredecessorHeld"
 	ReasonDeleting             = "Deleting"
+	ReasonRedisNotConfigured   = "RedisNotConfigured"
+	ReasonRedisUnsuitable      = "RedisUnsuitable"
+	ReasonRedisUnavailable     = "RedisUnavailable"
 )
 
 // MaxListed is how many holders, and how many waiters, a status lists.
@@ -36,11 +39,11 @@ type DistributedLockStatus struct {
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// Ensemble is the connect string of the ZooKeeper servers in use.
+	// Ensemble is the connect string of the ZooKeeper servers in use, or the address of Redis.
 	// +optional
 	Ensemble string `json:"ensemble,omitempty"`
 
-	// Path is the lock's full path on those servers, with any chroot.
+	// Path is the lock's full path on those servers, with any chroot, or the prefix of its keys in Redis.
 	// +optional
 	Path string `json:"path,omitempty"`
 

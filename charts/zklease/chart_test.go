@@ -145,6 +145,8 @@ func TestValuesReachTheirObjects(t *testing.T) {
 		"Deployment/zklease-operator": {
 			"--session-timeout=30s", "--sidecar-pull-secrets=registry", "name: registry", "pool: system", "key: operators",
 			"priorityClassName: urgent", "team: locks", `"memory":"1Gi"`,
+			"--redis=a:26379,b:26379", "--redis-primary=main", "--redis-database=3", "--redis-username=zklease", "--redis-tls=true",
+			"--redis-password-file=/etc/zklease/redis/", "secretName: redis-login", "secretName: sentinel-login", "secretName: redis-authority",
 		},
 		"StatefulSet/zklease-zookeeper":      {"replicas: 5", "storageClassName: fast", "-Xmx2g", "key: stores", "backup: never"},
 		"ConfigMap/zklease-zookeeper-size-5": {"server.5=zklease-zookeeper-4."},
@@ -179,6 +181,8 @@ func TestBadValuesFailWithTheCause(t *testing.T) {
 	for values, want := range map[string]string{
 		"image.repository=":                                 "set image.repository",
 		"image.repository=zklease:1,image.tag=2":            "already ends in a tag",
+		"redis.passwordSecret=login":                        "set redis.address",
+		"redis.address=redis://cache":                       "host:port alone",
 		"zookeeper.replica=1":                               "'replica' not allowed",
 		"zookeeper.replicas=2":                              "/zookeeper/replicas",
 		"sidecar.sessionTimeout=90s":                        "/sidecar/sessionTimeout",

@@ -80,6 +80,25 @@ externalZooKeeper:
     # A kubernetes.io/tls Secret, for mutual TLS. It is copied to every namespace that has sidecars.
     clientSecret: ""
 
+# A Redis or Valkey that you already run, for locks with backend: Redis. The Secrets are in the
+# release's namespace. Every namespace that has such a lock can read what they hold.
+redis:
+  # host:port or, with primary, those of the sentinels, joined by commas.
+  address: ""
+  # The name by which the sentinels know the primary.
+  primary: ""
+  database: 0
+  # An ACL user; the default user if empty.
+  username: ""
+  # Secrets whose key "password" holds the server's, and the sentinels'.
+  passwordSecret: ""
+  sentinelPasswordSecret: ""
+  tls:
+    # Naming the Secret turns TLS on as well.
+    enabled: false
+    # A Secret whose key "ca.crt" holds the server's authority; the public ones if empty.
+    caSecret: ""
+
 # For the Prometheus Operator: a ServiceMonitor for the operator and, with sidecar.metricsPort,
 # a PodMonitor for the sidecars.
 serviceMonitor:

@@ -195,6 +195,9 @@ func (l *Lock) store(want *zktree.Published, stored stored) error {
 // Survey reads who is in the lock's queues, and leaves watches that fire when that changes.
 func (l *Lock) Survey(published *zktree.Published) ([]zktree.Entry, error) {
 	l.view.compact()
+	if published.Redis != nil {
+		return l.tree.config.Redis.Survey(&published.Definition)
+	}
 	return zktree.Survey(&l.view, published, "")
 }
 

@@ -30,18 +30,23 @@ func (t *Tree) keepMailboxes(namespace string) error {
 
 // TellContainers gives a pod's sidecar the state of its containers, and reports whether that was news.
 func (t *Tree) TellContainers(pod lock.Pod, containers zktree.Containers) (news bool, err error) {
+	return t.postTo(pod, func(mail *zktree.Mail) { mail.Containers = containers })
+}
+
+// postTo writes to each of a pod's mailboxes, and reports whether that changed any.
+func (t *Tree) postTo(pod lock.Pod, edit func(*zktree.Mail)) (news bool, err error) {
 	dir := zktree.MailboxesDir(pod.Namespace)
 	names, _, err := t.session.Children(dir)
 	if err := ignore(err, zk.ErrNoNode); err != nil {
 		return false, err
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !zktree.IsMailboxOf(name, pod.UID) })
+	names = slices.DeleteFunc(names, func(name string) bool { return !zktree.IsMailboxOf(name, pod) })
 	if len(names) == 0 {
 		return false, ErrNoMailbox
 	}
 	// A sidecar that has restarted has two for a while.
 	for _, name := range names {
-		changed, err := t.post(dir+"/"+name, func(mail *zktree.Mail) { mail.Containers = containers })
+		changed, err := t.post(dir+"/"+name, edit)
 		if err := ignore(err, ErrNoMailbox); err != nil {
 			return news, err
 		}
@@ -51,18 +56,23 @@ func (t *Tree) TellContainers(pod lock.Pod, containers zktree.Containers) (news 
 }
 
 // Recall orders the sidecar behind an entry, which must not be foreign, to give up its leases.
-func (t *Tree) Recall(entry zktree.Entry, recall zktree.Recall) error {
+func (t *Tree) Recall(published *zktree.Published, entry zktree.Entry, recall zktree.Recall) error {
 	// The list is only for orders that come faster than the sidecar reads.
 	const kept = 64
-	_, stat, err := t.session.Get(entry.Paths[0])
-	if err != nil {
-		return err
-	}
-	_, err = t.post(zktree.MailboxPath(entry.Note.Pod, stat.EphemeralOwner), func(mail *zktree.Mail) {
+	add := func(mail *zktree.Mail) {
 		if !slices.Contains(mail.Recalls, recall) {
 			mail.Recalls = append(mail.Recalls[max(len(mail.Recalls)-kept, 0):], recall)
 		}
-	})
+	}
+	if published.Redis != nil {
+		// A ticket in Redis belongs to no session.
+		_, err := t.postTo(entry.Note.Pod, add)
+		return err
+	}
+	_, stat, err := t.session.Get(entry.Paths[0])
+	if err == nil {
+		_, err = t.post(zktree.MailboxPath(entry.Note.Pod, stat.EphemeralOwner), add)
+	}
 	return err
 }
 

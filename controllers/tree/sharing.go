@@ -12,6 +12,9 @@ import (
 // since ZooKeeper's are not inherited. A namespace that is no longer shared with
 // keeps the right to delete for as long as it has tickets, and until then this reports false.
 func (l *Lock) correctACLs(want *zktree.Published) (settled bool, err error) {
+	if want.Redis != nil {
+		return true, l.tree.setACL(want.Path, want.ACL)
+	}
 	if want.Open {
 		return true, inParallel(lastingDirs(want), func(dir string) error {
 			acl, stat, err := l.tree.session.ACL(dir)

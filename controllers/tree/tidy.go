@@ -84,7 +84,10 @@ func (l *Lock) recycle(queue string) error {
 }
 
 // Evict deletes the nodes of entries whose holders are known to be dead.
-func (l *Lock) Evict(entries []zktree.Entry) error {
+func (l *Lock) Evict(published *zktree.Published, entries []zktree.Entry) error {
+	if published.Redis != nil {
+		return l.tree.config.Redis.Evict(&published.Definition, entries)
+	}
 	var nodes []string
 	for _, entry := range entries {
 		nodes = append(nodes, entry.Paths...)

@@ -25,6 +25,13 @@ type Config struct {
 	Key []byte
 	// Sealed keeps everyone else from creating nodes outside the locks that admit them.
 	Sealed bool
+	Redis  Redis
+}
+
+// Redis has the queues of the locks whose definitions name it.
+type Redis interface {
+	Survey(*lock.Definition) ([]zktree.Entry, error)
+	Evict(*lock.Definition, []zktree.Entry) error
 }
 
 // Tree is zklease's tree, from one takeover until the next or the end of the session.

@@ -14,6 +14,7 @@ import (
 // localStack is a stack with two sidecars, which stand for two pods of the namespace "default".
 type localStack struct {
 	*kube.Stack
+	redis    *testbed.Redis
 	sidecars []*testbed.Sidecar
 	// path is what goes in front of PATH.
 	path string
@@ -39,16 +40,20 @@ func startLocalStack(addrs [2]string) (*localStack, error) {
 	if err != nil {
 		return nil, err
 	}
+	redis, err := testbed.StartRedis(testbed.RedisOptions{})
+	if err != nil {
+		return nil, err
+	}
 	stack, err := kube.StartStack(kube.StackOptions{
 		Bin:       bin,
 		ZooKeeper: testbed.ZooKeeperOptions{Tick: 500 * time.Millisecond, Fsync: true, FullJIT: true},
 		// People try Curator here before they declare its lock.
-		OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--seal-root=false"} },
+		OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--seal-root=false", "--redis", redis.Addr} },
 	})
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, redis.Close())
 	}
-	s := &localStack{Stack: stack, path: bin + ":" + tools}
+	s := &localStack{Stack: stack, redis: redis, path: bin + ":" + tools}
 	for i, pod := range []string{"pod-a", "pod-b"} {
 		sidecar, err := testbed.StartSidecar(s.SidecarOptions(testbed.SidecarOptions{Pod: pod, Listen: addrs[i]}))
 		if err != nil {
@@ -83,7 +88,7 @@ func (s *localStack) exports() string {
 
 // processes returns what can be restarted, by name.
 func (s *localStack) processes() map[string]*testbed.Process {
-	all := map[string]*testbed.Process{"zookeeper": &s.ZooKeeper.Servers[0].Process, "operator": s.Operator}
+	all := map[string]*testbed.Process{"zookeeper": &s.ZooKeeper.Servers[0].Process, "redis": &s.redis.Process, "operator": s.Operator}
 	for _, sidecar := range s.sidecars {
 		all[sidecar.Pod] = &sidecar.Process
 	}
@@ -95,5 +100,5 @@ func (s *localStack) close() error {
 	for _, sidecar := range s.sidecars {
 		errs = append(errs, sidecar.Close())
 	}
-	return errors.Join(append(errs, s.Close())...)
+	return errors.Join(append(errs, s.Close(), s.redis.Close())...)
 }

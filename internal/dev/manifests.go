@@ -149,6 +149,8 @@ func (m *manifest) validate() error {
 		return errors.New("metadata.namespace and spec.sharedWith take the names of namespaces")
 	case spec.Type == lock.Semaphore && (!whole || permits < 0 || permits > maxPermits):
 		return fmt.Errorf("a Semaphore needs spec.permits, a whole number from 0 to %d", maxPermits)
+	case spec.Backend == "Redis" && (spec.Type == lock.Semaphore || spec.Type == lock.ReadWrite):
+		return errors.New("a Redis lock must be a Mutex or a ReentrantMutex: remove spec.backend")
 	}
 	err := cmp.Or(
 		oneOf("type", spec.Type, lock.Mutex, lock.ReentrantMutex, lock.ReadWrite, lock.Semaphore),

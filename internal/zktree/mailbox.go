@@ -1,6 +1,7 @@
 package zktree
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -25,13 +26,16 @@ func DecodeMailboxACL(data []byte) (acl []zk.ACL) {
 }
 
 // MailboxPath is the node that a sidecar makes and watches, and the operator writes.
-// It ends with the session, as do the leases that its mail is about.
+// It ends with the session, as do the leases in ZooKeeper that its mail is about.
 func MailboxPath(pod lock.Pod, session int64) string {
-	return fmt.Sprintf("%s/%s_%x", MailboxesDir(pod.Namespace), EscapeKey(pod.UID), uint64(session))
+	return fmt.Sprintf("%s/%s%x", MailboxesDir(pod.Namespace), addressee(pod), uint64(session))
 }
 
-// IsMailboxOf reports whether a child of MailboxesDir belongs to the pod with that uid.
-func IsMailboxOf(name, podUID string) bool { return strings.HasPrefix(name, EscapeKey(podUID)+"_") }
+// addressee falls back on the name for a sidecar outside Kubernetes, which has no uid.
+func addressee(pod lock.Pod) string { return EscapeKey(cmp.Or(pod.UID, pod.Name)) + "." }
+
+// IsMailboxOf reports whether a child of MailboxesDir belongs to the pod.
+func IsMailboxOf(name string, pod lock.Pod) bool { return strings.HasPrefix(name, addressee(pod)) }
 
 // Mail is what the operator has to tell one sidecar. The sidecar decides what follows from it.
 type Mail struct {

@@ -71,6 +71,7 @@ spec:
             type: object
           spec:
             default:
+              backend: ZooKeeper
               type: Mutex
             description: Spec says what kind of lock this is. Empty or absent, it
               is a mutex.
@@ -83,6 +84,18 @@ spec:
                 - Namespace
                 - Open
                 type: string
+              backend:
+                default: ZooKeeper
+                description: |-
+                  Backend is ZooKeeper, or Redis, which is quicker for many short, unrelated locks and
+                  can grant one twice when it fails over. It cannot change.
+                enum:
+                - ZooKeeper
+                - Redis
+                type: string
+                x-kubernetes-validations:
+                - message: 'backend cannot change: delete the lock and create it again'
+                  rule: self == oldSelf
               fairness:
                 default: Batched
                 description: |-
@@ -172,6 +185,17 @@ spec:
               reason: FieldValueForbidden
               rule: (has(self.access) && self.access == 'Open') == (has(oldSelf.access)
                 && oldSelf.access == 'Open')
+            - fieldPath: .backend
+              message: 'a Redis lock is one key with one holder, so it must be a Mutex
+                or a ReentrantMutex: remove backend to keep other types in ZooKeeper'
+              reason: FieldValueForbidden
+              rule: self.backend != 'Redis' || self.type in ['Mutex', 'ReentrantMutex']
+            - fieldPath: .backend
+              message: 'path and access: Open share a lock with ZooKeeper''s clients,
+                who cannot see one in Redis: remove them, or backend'
+              reason: FieldValueForbidden
+              rule: self.backend != 'Redis' || !has(self.path) && !(has(self.access)
+                && self.access == 'Open')
           status:
             default:
               observedGeneration: -1
@@ -241,7 +265,7 @@ spec:
                 x-kubernetes-list-type: map
               ensemble:
                 description: Ensemble is the connect string of the ZooKeeper servers
-                  in use.
+                  in use, or the address of Redis.
                 type: string
               held:
                 description: Held counts the holders; on a Semaphore, the permits
@@ -308,7 +332,7 @@ spec:
                 type: string
               path:
                 description: Path is the lock's full path on those servers, with any
-                  chroot.
+                  chroot, or the prefix of its keys in Redis.
                 type: string
               waiters:
                 description: Waiters lists the oldest waiters.

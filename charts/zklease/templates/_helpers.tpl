@@ -93,6 +93,14 @@ spec:
 
 {{/* Fails on values that would otherwise be ignored. */}}
 {{- define "zklease.checkValues" -}}
+{{- with .Values.redis }}
+{{- if and (not .address) (or .primary .database .username .passwordSecret .sentinelPasswordSecret .tls.enabled .tls.caSecret) }}
+{{- fail "redis has settings but no address: set redis.address, or remove them" }}
+{{- end }}
+{{- if regexMatch "[/@]" .address }}
+{{- fail "redis.address is a URL: give host:port alone, and the rest in the other redis values" }}
+{{- end }}
+{{- end }}
 {{- with .Values.externalZooKeeper }}
 {{- if and (not .connect) (or .allowedPaths .credentialsSecret .tls.enabled .tls.caSecret .tls.clientSecret (ne .tickTime "2s")) }}
 {{- fail "externalZooKeeper has settings but no connect string: set externalZooKeeper.connect, or remove them" }}

@@ -1,4 +1,5 @@
 {{- include "zklease.checkValues" . }}
+{{- $redis := .Values.redis }}
 {{- $external := .Values.externalZooKeeper -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -63,6 +64,20 @@ spec:
             - --tls-cert-file=/etc/zklease/client/tls.crt
             - --tls-key-file=/etc/zklease/client/tls.key
             {{- end }}
+            {{- range $flag, $value := dict "redis" $redis.address "redis-primary" $redis.primary "redis-database" $redis.database "redis-username" $redis.username "redis-tls" $redis.tls.enabled }}
+            {{- if $value }}
+            - {{ print "--" $flag "=" $value | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if $redis.passwordSecret }}
+            - --redis-password-file=/etc/zklease/redis/password
+            {{- end }}
+            {{- if $redis.sentinelPasswordSecret }}
+            - --redis-sentinel-password-file=/etc/zklease/sentinel/password
+            {{- end }}
+            {{- if $redis.tls.caSecret }}
+            - --redis-tls-ca-file=/etc/zklease/redis-ca/ca.crt
+            {{- end }}
             {{- if .Values.sidecar.inject }}
             - --sidecar-pull-policy={{ .Values.image.pullPolicy }}
             - --sidecar-metrics-port={{ .Values.sidecar.metricsPort }}
@@ -92,7 +107,7 @@ spec:
             # The webhook answers until the Service has stopped sending it requests.
             preStop: {sleep: {seconds: 5}}
       {{- $secrets := dict }}
-      {{- range $dir, $name := dict "digest" $external.credentialsSecret "ca" $external.tls.caSecret "client" $external.tls.clientSecret }}
+      {{- range $dir, $name := dict "digest" $external.credentialsSecret "ca" $external.tls.caSecret "client" $external.tls.clientSecret "redis" $redis.passwordSecret "sentinel" $redis.sentinelPasswordSecret "redis-ca" $redis.tls.caSecret }}
       {{- if $name }}{{ $_ := set $secrets $dir $name }}{{ end }}
       {{- end }}
       {{- with $secrets }}

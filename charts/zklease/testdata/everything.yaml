@@ -17,3 +17,11 @@ zookeeper:
   podSecurityContext: {runAsUser: null, runAsGroup: null, fsGroup: null}
   networkPolicy:
     extraClients: [{podSelector: {matchLabels: {app: curator}}}]
+redis:
+  address: a:26379,b:26379
+  primary: main
+  database: 3
+  username: zklease
+  passwordSecret: redis-login
+  sentinelPasswordSecret: sentinel-login
+  tls: {enabled: true, caSecret: redis-authority}
