@@ -24,8 +24,10 @@ type peer struct {
 }
 
 var (
-	zklease = peer{name: "zklease", title: "zklease", zooKeeper: true, start: startZklease}
-	curator = peer{name: "curator", title: "Curator", consistent: true, zooKeeper: true, start: startCurator}
+	zklease     = peer{name: "zklease", title: "zklease", zooKeeper: true, start: startZklease}
+	onRedis     = peer{name: "zklease-redis", title: "zklease on Redis", mutexOnly: true, start: startZkleaseOnRedis}
+	redsyncPeer = peer{name: "redsync", title: "redsync", mutexOnly: true, start: startRedsync}
+	curator     = peer{name: "curator", title: "Curator", consistent: true, zooKeeper: true, start: startCurator}
 
 	peers = []peer{
 		zklease,
@@ -33,7 +35,8 @@ var (
 		{name: "go-zookeeper", title: "go-zookeeper", consistent: true, zooKeeper: true, mutexOnly: true, start: startGoZooKeeper},
 		{name: "etcd", title: "etcd", consistent: true, mutexOnly: true, start: startEtcd},
 		{name: "postgres", title: "PostgreSQL", mutexOnly: true, start: startPostgres},
-		{name: "redsync", title: "redsync", mutexOnly: true, start: startRedsync},
+		onRedis,
+		redsyncPeer,
 	}
 )
 

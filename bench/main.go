@@ -97,7 +97,7 @@ func run(o options) (err error) {
 		if err != nil {
 			return err
 		}
-		fmt.Print(rateTable(rows, o.peers), detailTable(rows, o.peers))
+		fmt.Print(rateTable(rows, o.peers), redisTable(rows), detailTable(rows, o.peers))
 		if o.chart != "" {
 			if err := os.WriteFile(o.chart, []byte(chart(rows, o.peers)), 0o644); err != nil {
 				return err

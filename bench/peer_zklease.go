@@ -6,13 +6,19 @@ import (
 	"github.com/zklease/zklease/api/v1alpha1"
 )
 
-func startZklease(r *rig) (driver, error) {
+func startZklease(r *rig) (driver, error) { return driveZklease(r, v1alpha1.BackendZooKeeper, ""), nil }
+
+func startZkleaseOnRedis(r *rig) (driver, error) {
+	return driveZklease(r, v1alpha1.BackendRedis, "redis-"), nil
+}
+
+func driveZklease(r *rig, backend v1alpha1.Backend, namePrefix string) driver {
 	return drive(func(s shape, pod int) (locker, error) {
 		l := &zkleaseLocker{keyed: s.freshKeys}
 		for n := range max(s.rotation, 1) {
-			l.names = append(l.names, s.lockName(n))
+			l.names = append(l.names, namePrefix+s.lockName(n))
 		}
-		if err := r.declare(specOf(s), l.names...); err != nil {
+		if err := r.declare(specOf(s, backend), l.names...); err != nil {
 			return nil, err
 		}
 		sidecar, err := r.pod(pod)
@@ -20,11 +26,11 @@ func startZklease(r *rig) (driver, error) {
 			l.connection, err = dial(sidecar)
 		}
 		return l, err
-	}), nil
+	})
 }
 
-func specOf(s shape) v1alpha1.DistributedLockSpec {
-	spec := v1alpha1.DistributedLockSpec{Keyed: s.freshKeys}
+func specOf(s shape, backend v1alpha1.Backend) v1alpha1.DistributedLockSpec {
+	spec := v1alpha1.DistributedLockSpec{Keyed: s.freshKeys, Backend: backend}
 	switch {
 	case s.permits > 0:
 		spec.Type, spec.Permits = v1alpha1.Semaphore, new(int32(s.permits))

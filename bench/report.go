@@ -43,9 +43,27 @@ func rateTable(rows []row, peers []peer) string {
 			}
 		}
 		ours := r.cells[zklease.name].rate
-		lines = append(lines, append(line, atLeast(ours, fastest, r.target), atLeast(ours, r.cells["redsync"].rate, r.redsyncTarget)))
+		lines = append(lines, append(line, atLeast(ours, fastest, r.target), atLeast(ours, r.cells[redsyncPeer.name].rate, r.redsyncTarget)))
 	}
 	return table("Grants a second", append(header, "zklease ÷ fastest consistent peer", "zklease ÷ redsync"), lines) + note
+}
+
+func redisTable(rows []row) string {
+	var lines [][]string
+	for _, r := range rows {
+		ours, ran := r.cells[onRedis.name]
+		if !ran {
+			continue
+		}
+		wait := ""
+		contended := r.pods*r.callers > 1 && !r.freshKeys && r.rotation == 0
+		if theirs := r.cells[redsyncPeer.name].longest; contended && theirs > 0 {
+			ratio := float64(ours.longest) / float64(theirs)
+			wait = judged(fmt.Sprintf("%.3f×", ratio), "0.1×", ratio <= 0.1)
+		}
+		lines = append(lines, []string{r.label(), atLeast(ours.rate, r.cells[zklease.name].rate, r.redisTarget), wait})
+	}
+	return table("zklease on Redis", []string{"shape", "rate ÷ that on ZooKeeper", "longest wait ÷ redsync's"}, lines)
 }
 
 func detailTable(rows []row, peers []peer) string {

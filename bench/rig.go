@@ -56,7 +56,8 @@ func (r *rig) start() (err error) {
 	}
 	r.onClose(r.redis.Close)
 	r.Stack, err = kube.StartStack(kube.StackOptions{
-		ZooKeeper: testbed.ZooKeeperOptions{Nodes: 3, Tick: 2 * time.Second, Fsync: true, FullJIT: true},
+		ZooKeeper:    testbed.ZooKeeperOptions{Nodes: 3, Tick: 2 * time.Second, Fsync: true, FullJIT: true},
+		OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--redis", r.redis.Addr} },
 	})
 	if err != nil {
 		return err

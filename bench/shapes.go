@@ -21,13 +21,13 @@ type shape struct {
 	strict bool
 
 	// target is the least that zklease's rate should be over the fastest consistent peer's, and
-	// redsyncTarget over redsync's.
-	target, redsyncTarget float64
+	// redsyncTarget over redsync's. redisTarget is for zklease on Redis over zklease on ZooKeeper.
+	target, redsyncTarget, redisTarget float64
 }
 
 var (
 	fleet = shape{name: "fleet", pods: 4, callers: 8, target: 10, redsyncTarget: 0.7}
-	keys  = shape{name: "keys", pods: 4, callers: 16, freshKeys: true, target: 2}
+	keys  = shape{name: "keys", pods: 4, callers: 16, freshKeys: true, target: 2, redisTarget: 1.5}
 
 	shapes = []shape{
 		{name: "repeat", pods: 1, callers: 1, target: 8},
@@ -37,7 +37,7 @@ var (
 		keys,
 		{name: "semaphore", pods: 4, callers: 8, permits: 5, target: 3},
 		{name: "read-mostly", pods: 4, callers: 8, readPercent: 90, target: 3},
-		{name: "cold", pods: 1, callers: 1, rotation: 200, target: 1},
+		{name: "cold", pods: 1, callers: 1, rotation: 200, target: 1, redisTarget: 4},
 		{name: "paced", pods: 16, callers: 1, hold: time.Millisecond, pause: 5 * time.Millisecond, target: 1},
 		// This one has no target, so that nothing is tuned to it.
 		{name: "untuned", pods: 7, callers: 3, hold: 3 * time.Millisecond},
