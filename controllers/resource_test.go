@@ -14,13 +14,13 @@ import (
 	"github.com/zklease/zklease/api/v1alpha1"
 )
 
-func manifest(t *testing.T, namespace, text string) *unstructured.Unstructured {
+func manifest(t *testing.T, text string) *unstructured.Unstructured {
 	t.Helper()
 	object := &unstructured.Unstructured{}
 	if err := yaml.Unmarshal([]byte(text), object); err != nil {
 		t.Fatal(err)
 	}
-	object.SetNamespace(namespace)
+	object.SetNamespace("default")
 	return object
 }
 
@@ -39,7 +39,7 @@ func checkRefusal(t *testing.T, input string, err error, want string) {
 func TestAbsentSpecIsAMutex(t *testing.T) {
 	t.Parallel()
 	for _, spec := range []string{"", "spec:", "spec: {}"} {
-		object := manifest(t, "default", header+spec)
+		object := manifest(t, header+spec)
 		if err := stack.Client.Create(t.Context(), object, client.DryRunAll); err != nil {
 			t.Fatal(err)
 		}
@@ -74,7 +74,7 @@ func TestBadSpecsAreRefusedWithTheCure(t *testing.T) {
 		`{sharedWith: ["*"]}`:                    "without wildcards",
 		`{sharedWith: [a, a]}`:                   "Duplicate value",
 	} {
-		err := stack.Client.Create(t.Context(), manifest(t, "default", header+"spec: "+spec), client.DryRunAll)
+		err := stack.Client.Create(t.Context(), manifest(t, header+"spec: "+spec), client.DryRunAll)
 		checkRefusal(t, spec, err, want)
 	}
 }
@@ -94,7 +94,7 @@ func TestWhatMayChange(t *testing.T) {
 		{`{}`, `{"access":"Open"}`, "access cannot change"},
 		{`{access: Open}`, `{"access":null}`, "access cannot change"},
 	} {
-		object := manifest(t, "default", header+"spec: "+c.before)
+		object := manifest(t, header+"spec: "+c.before)
 		if err := stack.Client.Create(t.Context(), object); err != nil {
 			t.Fatal(err)
 		}
@@ -114,7 +114,7 @@ func TestSamplesAreValid(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		err = stack.Client.Create(t.Context(), manifest(t, "default", string(text)), client.DryRunAll, client.FieldValidation("Strict"))
+		err = stack.Client.Create(t.Context(), manifest(t, string(text)), client.DryRunAll, client.FieldValidation("Strict"))
 		checkRefusal(t, file, err, "")
 	}
 }

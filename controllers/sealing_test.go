@@ -114,5 +114,5 @@ func wantError(got, want error) error {
 	if errors.Is(got, want) {
 		return nil
 	}
-	return errors.Join(fmt.Errorf("want the error %q", want), got)
+	return errors.Join(fmt.Errorf("want the error %w", want), got)
 }

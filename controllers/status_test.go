@@ -3,7 +3,9 @@ package controllers_test
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -130,4 +132,18 @@ func TestAHotLocksStatusIsWrittenAtMostOnceASecond(tt *testing.T) {
 		t.Errorf("the status was written as %v in %v", versions, took)
 	}
 	t.awaitCounts("hot", 0, 0)
+}
+
+func TestKubectlGetShowsTheHolder(tt *testing.T) {
+	t := parallelTeam(tt)
+	t.declare("api", semaphore(3))
+	t.sidecar("sync-0").MustAcquire(t, "api", "permits=2")
+	t.awaitCounts("api", 2, 0)
+	kubectl, err := testbed.Tool("bin/kubectl")
+	t.must(err)
+	table, err := exec.Command(kubectl, "--kubeconfig", stack.Kubeconfig, "--cache-dir", t.TempDir(), "-n", t.namespace, "get", "dlock").CombinedOutput()
+	const want = "NAME TYPE PERMITS HELD WAITING HOLDER READY AGE api Semaphore 3 2 0 sync-0 True "
+	if err != nil || !strings.HasPrefix(strings.Join(strings.Fields(string(table)), " "), want) {
+		t.Errorf("kubectl printed (%v):\n%s", err, table)
+	}
 }

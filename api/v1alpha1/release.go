@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// ReleaseAnnotationPrefix, with a unique name after it, is an annotation of a lock
+// ReleaseAnnotationPrefix and a unique name make an annotation of a lock
 // that asks for a forced release. Its value is a ReleaseRequest in JSON. So whoever
 // may edit a lock may take it from a holder, and needs no way into ZooKeeper.
 const ReleaseAnnotationPrefix = "release.zklease.dev/"

@@ -55,7 +55,7 @@ type Tree struct {
 }
 
 // Refusal is a lasting reason why a lock cannot be used, as its Ready condition gives it.
-type Refusal struct{ Reason, Message string }
+type Refusal struct{ Reason, Message string } //nolint:errname // It is a condition first, and an error only on its way up.
 
 func (r *Refusal) Error() string { return r.Message }
 
