@@ -62,11 +62,11 @@ func (p Published) Publish(session *zksession.Session, version int32, readers []
 	node, data := DefinitionPath(p.Ref), p.Encode()
 	ops := []zksession.Op{zksession.Create(node, data, readers, 0)}
 	if version != Unpublished {
-		stale, err := deleteStamps(session, node)
-		if err != nil {
+		var err error
+		if ops, err = deleteStamps(session, node); err != nil {
 			return err
 		}
-		ops = append(stale, zksession.Set(node, data, version))
+		ops = append(ops, zksession.Set(node, data, version))
 	}
 	_, err := session.Write(slices.Concat(guards, ops, []zksession.Op{zksession.Create(StampPath(p.Ref, data), nil, readers, 0)})...)
 	return err
