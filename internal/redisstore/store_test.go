@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -16,6 +17,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait, so run more of them at once than there are cores.
+	if err := flag.Set("test.parallel", "10"); err != nil {
+		panic(err)
+	}
 	m.Run()
 	// The ZooKeeper client takes a second or two to notice that it was closed.
 	if err := testbed.Poll(func() error { return goleak.Find() }); err != nil {
