@@ -37,7 +37,7 @@ func parseFlags() (o options, err error) {
 	shapeNames := flag.String("shapes", "", "some of "+names(shapes))
 	peerNames := flag.String("peers", "all", "some of "+names(peers))
 	costNames := flag.String("costs", "", "some of "+names(costs))
-	seconds := flag.Float64("seconds", 1.2, "how long a cell is timed in each round")
+	seconds := flag.Float64("seconds", 1, "how long a cell is timed in each round")
 	warm := flag.Float64("warm", 12, "seconds of untimed load for each peer that uses a JVM; the others get a sixth")
 	flag.IntVar(&o.rounds, "rounds", 3, "how often each cell is timed")
 	flag.StringVar(&o.chart, "chart", "", "write a chart to this SVG file")
