@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,10 @@ func sidecarCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := envflag.Apply(command.Flags()); err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				// There is a sidecar in every pod, so its memory counts for more than its CPU.
+				debug.SetGCPercent(50)
 			}
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()

@@ -22,32 +22,32 @@ const (
 // tendUntil looks after the tickets that last. It looks only at memory, and calls ZooKeeper when something has changed.
 func (s *Store) tendUntil(ctx context.Context) {
 	for pause(ctx, tendInterval) {
-		var lasting []*ticket
-		s.mu.Lock()
-		maps.DeleteFunc(s.definitions, func(_ lock.Ref, def *definition) bool { return def.IsOutdated() })
-		for t := range s.tickets {
-			if time.Since(t.created) >= tendInterval {
-				lasting = append(lasting, t)
-			}
-		}
-		s.mu.Unlock()
-
 		var calls errgroup.Group
 		calls.SetLimit(parallelCalls)
-		for _, t := range lasting {
-			if !t.mu.TryLock() {
-				continue
-			}
-			note, watch := t.chores()
-			t.mu.Unlock()
-			if note || watch {
-				calls.Go(t.tend)
-			}
+		for _, t := range s.sweep() {
+			calls.Go(t.tend)
 		}
 		if err := calls.Wait(); err != nil && !errors.Is(err, zksession.ErrEnded) {
 			s.log.Debug("cannot tend a lock node", "error", err)
 		}
 	}
+}
+
+// sweep drops outdated definitions, and returns the lasting tickets that have chores.
+func (s *Store) sweep() (due []*ticket) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.definitions, func(_ lock.Ref, def *definition) bool { return def.IsOutdated() })
+	lasting := time.Now().Add(-tendInterval)
+	for t := range s.tickets {
+		if t.created.Before(lasting) && t.mu.TryLock() {
+			if note, watch := t.chores(); note || watch {
+				due = append(due, t)
+			}
+			t.mu.Unlock()
+		}
+	}
+	return due
 }
 
 // chores says whether the ticket's note needs writing, and whether its node needs watching. The caller holds t.mu.

@@ -53,7 +53,7 @@ func (t *turn) open(now time.Time) *seat {
 func (t *turn) settle(grant lock.Grant, err error) {
 	t.store.mu.Lock()
 	defer t.store.mu.Unlock()
-	t.grant, t.err = grant, err
+	t.grant, t.err, t.cancel = grant, err, func() {}
 	close(t.settled)
 	if err != nil {
 		t.closed = true
