@@ -50,6 +50,20 @@ func TestNoPathLeadsIntoTheOwnTrees(tt *testing.T) {
 	t.declare("near", spec{Path: zktree.Root + "-" + t.namespace})
 }
 
+func TestNoSealedLockLiesUnderWhatAnotherNamespaceLeftBehind(tt *testing.T) {
+	t := parallelTeam(tt)
+	earlier, top := newTeam(tt, stack), "/"+t.namespace
+	earlier.declare("orders", spec{Path: top, Keyed: true})
+	// A node that is no key's keeps the path from being removed.
+	earlier.connectAsMember().do(zksession.Create(top+"/left.over", nil, everyone, 0))
+	earlier.delete("orders")
+	earlier.awaitGone("orders")
+
+	t.apply("db", spec{Path: top + "/db"})
+	t.awaitReason("db", v1alpha1.ReasonAccessMismatch, "others can delete the nodes under "+top)
+	t.declare("deeper", spec{Path: top + "/own/db"})
+}
+
 func TestOnAnExistingEnsemble(t *testing.T) {
 	t.Parallel()
 	const chroot = "/apps/locks"

@@ -3,6 +3,7 @@ package tree
 import (
 	"cmp"
 	"errors"
+	"path"
 	"slices"
 
 	"github.com/go-zookeeper/zk"
@@ -15,6 +16,9 @@ import (
 // adopting, because then whatever it finds was there first.
 func (l *Lock) inspect(want *zktree.Published, adopting bool) error {
 	if !Within(want.Path, zktree.Root) {
+		if err := l.inspectParent(want); err != nil {
+			return err
+		}
 		for _, dir := range lastingDirs(want) {
 			if err := l.inspectDir(want, dir, adopting); err != nil {
 				return err
@@ -37,6 +41,25 @@ func (l *Lock) inspect(want *zktree.Published, adopting bool) error {
 		}
 		return cmp.Or(checkEmpty(key.Path, listing.stat), l.checkLayout(&key))
 	})
+}
+
+// inspectParent matters because the right to delete a node lies in its parent's ACL, and a deleted
+// lock can leave a node that its users still control. On a shared ensemble the parents are the installer's to guard.
+func (l *Lock) inspectParent(want *zktree.Published) error {
+	if want.Open || !l.tree.config.Sealed {
+		return nil
+	}
+	parent := path.Dir(want.Path)
+	acl, _, err := l.tree.session.ACL(parent)
+	if letsOthersWrite(acl, l.tree.private()) {
+		return Refuse(v1alpha1.ReasonAccessMismatch,
+			"others can delete the nodes under %s, but access is Namespace: choose a path elsewhere, or leave path out", parent)
+	}
+	return ignore(err, zk.ErrNoNode)
+}
+
+func letsOthersWrite(acl, trusted []zk.ACL) bool {
+	return slices.ContainsFunc(acl, func(entry zk.ACL) bool { return entry.Perms != zk.PermRead && !slices.Contains(trusted, entry) })
 }
 
 func (l *Lock) inspectDir(want *zktree.Published, dir string, adopting bool) error {
@@ -68,8 +91,7 @@ func (l *Lock) checkAccess(want *zktree.Published, dir string, acl []zk.ACL) err
 		}
 		return Refuse(v1alpha1.ReasonAccessMismatch, "access is Open, but the ACL of %s keeps sidecars out: give it world:anyone:cdrw, or choose another path", dir)
 	}
-	letsOthersWrite := func(entry zk.ACL) bool { return entry.Perms != zk.PermRead && !slices.Contains(want.ACL, entry) }
-	if !l.tree.made(acl) || slices.ContainsFunc(acl, letsOthersWrite) {
+	if !l.tree.made(acl) || letsOthersWrite(acl, want.ACL) {
 		return Refuse(v1alpha1.ReasonAccessMismatch,
 			"others can write to %s, but access is Namespace: create the lock with access: Open to share it with them, or choose a path that does not exist yet", dir)
 	}
