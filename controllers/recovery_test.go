@@ -110,6 +110,19 @@ func TestRecovery(t *testing.T) {
 		}
 	})
 
+	run("a Secret from an old backup does not lower tokens", func(t team) {
+		t.restart(func() { t.editState(`{"tokenOffset":"1000"}`) })
+		t.declare("db", spec{})
+		pod := t.sidecar("a")
+		before := pod.MustAcquire(t, "db")
+		t.restart(func() { t.editState(`{"tokenOffset":"0"}`) })
+		// Only a new lock is sure to have been published since the restart.
+		t.declare("later", spec{})
+		if after := pod.MustAcquire(t, "later"); after.Token <= before.Token {
+			t.Errorf("the token went from %d to %d", before.Token, after.Token)
+		}
+	})
+
 	run("another installation's root is refused", func(t team) {
 		t.declare("db", spec{})
 		admin := t.connectAsAdmin()

@@ -119,6 +119,8 @@ func (s *steward) observe(ctx context.Context, zooKeeper *tree.Tree) (record sta
 	}
 	record, err = s.update(ctx, func(record *state.Record) {
 		record.LongestSession = max(record.LongestSession, longest)
+		// The Secret may have come from a backup that is older than the last raise.
+		record.TokenOffset = max(record.TokenOffset, zooKeeper.PublishedOffset)
 		// An epoch that has gone back is a backup that was restored.
 		lost = record.Tree != "" && (record.Tree != zooKeeper.Identity || epoch < record.HighestEpoch)
 		if !lost {

@@ -66,6 +66,7 @@ func (t *Tree) loadClaims() error {
 			t.mu.Lock()
 			defer t.mu.Unlock()
 			t.record(published)
+			t.PublishedOffset = max(t.PublishedOffset, published.TokenOffset)
 			return nil
 		})
 	})

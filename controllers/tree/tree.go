@@ -38,6 +38,8 @@ type Redis interface {
 type Tree struct {
 	// Identity is random, and made with the root: another one means that the data was lost.
 	Identity string
+	// PublishedOffset is the highest token offset of the definitions that were there at the takeover.
+	PublishedOffset int64
 	// Disturbed closes when another operator takes over, the root goes, the connection is made anew, or the session ends.
 	Disturbed <-chan struct{}
 
