@@ -3,7 +3,6 @@
 package hooks
 
 import (
-	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -15,25 +14,27 @@ import (
 	"github.com/zklease/zklease/api/v1alpha1"
 )
 
-// Commands each take the operator's namespace.
+// Commands returns a command for each step.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{
-		command("quorum-secret", "Make the password that the bundled ZooKeeper's members share", ensureQuorumSecret),
-		command("uninstall", "Once the operator has gone, take its finalizer off every lock", uninstall),
-	}
-}
-
-func command(name, short string, run func(context.Context, client.Client, string) error) *cobra.Command {
-	return &cobra.Command{
-		Use: name + " NAMESPACE", Short: short, Hidden: true, Args: cobra.ExactArgs(1),
+	return []*cobra.Command{{
+		Use: "quorum-secret NAMESPACE", Short: "Make the password that the bundled ZooKeeper's members share", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kube, err := connect()
 			if err != nil {
 				return err
 			}
-			return run(cmd.Context(), kube, args[0])
+			return ensureQuorumSecret(cmd.Context(), kube, args[0])
 		},
-	}
+	}, {
+		Use: "uninstall", Short: "Once the operator has gone, take its finalizer off every lock", Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			kube, err := connect()
+			if err != nil {
+				return err
+			}
+			return uninstall(cmd.Context(), kube)
+		},
+	}}
 }
 
 func connect() (client.Client, error) {

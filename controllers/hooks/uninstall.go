@@ -3,11 +3,7 @@ package hooks
 import (
 	"context"
 	"fmt"
-	"slices"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -15,19 +11,9 @@ import (
 	"github.com/zklease/zklease/api/v1alpha1"
 )
 
-var operatorPods = client.MatchingLabels{"app.kubernetes.io/name": "zklease", "app.kubernetes.io/component": "operator"}
-
-func uninstall(ctx context.Context, kube client.Client, namespace string) error {
-	// An operator that is still shutting down would put the finalizer back.
-	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		var pods corev1.PodList
-		err := kube.List(ctx, &pods, client.InNamespace(namespace), operatorPods)
-		return err == nil && !slices.ContainsFunc(pods.Items, mayRun), err
-	})
-	if err != nil {
-		return fmt.Errorf("waiting for the operator's pods to go: %w", err)
-	}
-
+// uninstall need not wait for the operator's pods, one of which may be on a lost node:
+// their rights have been deleted by now, so they cannot put the finalizer back.
+func uninstall(ctx context.Context, kube client.Client) error {
 	var locks v1alpha1.DistributedLockList
 	if err := kube.List(ctx, &locks); err != nil {
 		return err
@@ -40,10 +26,6 @@ func uninstall(ctx context.Context, kube client.Client, namespace string) error 
 		}
 	}
 	return nil
-}
-
-func mayRun(pod corev1.Pod) bool {
-	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
 func removeFinalizer(ctx context.Context, kube client.Client, key client.ObjectKey) error {

@@ -17,7 +17,6 @@ kind: ClusterRole
 metadata: {{- include "zklease.uninstallMetadata" . | nindent 2 }}
 rules:
   - {apiGroups: [zklease.dev], resources: [distributedlocks], verbs: [get, list, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -48,4 +47,4 @@ spec:
       containers:
         - name: uninstall
           {{- include "zklease.container" . | nindent 10 }}
-          command: [zklease-operator, uninstall, {{ quote .Release.Namespace }}]
+          command: [zklease-operator, uninstall]
