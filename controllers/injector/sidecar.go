@@ -5,14 +5,15 @@ import (
 	"path"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/zklease/zklease/controllers/state"
 )
 
 const (
 	cliVolume = "zklease-cli"
 	cliDir    = "/zklease"
 
-	// The volume has the name of the Secret that the operator keeps in each namespace.
-	credentialsVolume = "zklease-credentials"
+	credentialsVolume = state.CredentialsSecret
 	credentialsDir    = "/etc/zklease"
 
 	imageUser = 65532
@@ -21,7 +22,7 @@ const (
 func volumes() []corev1.Volume {
 	return []corev1.Volume{
 		{Name: cliVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
-		{Name: credentialsVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: credentialsVolume}}},
+		{Name: credentialsVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: state.CredentialsSecret}}},
 	}
 }
 
@@ -72,12 +73,12 @@ func (s *settings) sidecarEnv() []corev1.EnvVar {
 	add("ZKLEASE_ZOOKEEPER", s.zooKeeper.Connect)
 	add("ZKLEASE_SESSION_TIMEOUT", s.zooKeeper.Timeout.String())
 	add("ZKLEASE_TICK_TIME", s.zooKeeper.TickTime.String())
-	add("ZKLEASE_CREDENTIALS_FILE", path.Join(credentialsDir, "credentials"))
+	add("ZKLEASE_CREDENTIALS_FILE", path.Join(credentialsDir, state.CredentialsKey))
 	if s.zooKeeper.TLS {
 		add("ZKLEASE_TLS", "true")
 	}
 	if s.zooKeeper.TLSCAFile != "" {
-		add("ZKLEASE_TLS_CA_FILE", path.Join(credentialsDir, "ca.crt"))
+		add("ZKLEASE_TLS_CA_FILE", path.Join(credentialsDir, corev1.ServiceAccountRootCAKey))
 	}
 	if s.zooKeeper.TLSCertFile != "" {
 		add("ZKLEASE_TLS_CERT_FILE", path.Join(credentialsDir, corev1.TLSCertKey))

@@ -7,7 +7,7 @@
 //	    definitions/<lock>            a Published, which only the operator writes
 //	      <stamp>                     exists while that revision is current
 //	    locks/<lock>                  the lock's path, unless it declares another
-//	    mailboxes/<pod uid>_<session> a Mail, from the operator to the sidecar that made the node
+//	    mailboxes/<pod uid>.<session> a Mail, from the operator to the sidecar that made the node
 //
 // Under a lock's path are only lock nodes, in Curator's layout. A keyed lock has
 // that layout once for each key in use, at <path>/<escaped key>.
