@@ -9,6 +9,7 @@ require (
 	github.com/redis/go-redis/v9 v9.24.0
 	go.etcd.io/etcd/client/v3 v3.7.0
 	golang.org/x/sync v0.22.0
+	golang.org/x/sys v0.50.0
 	sigs.k8s.io/controller-runtime v0.25.3
 )
 
@@ -27,7 +28,6 @@ require (
 	go.opentelemetry.io/otel/sdk/metric v1.44.0 // indirect
 	go.uber.org/multierr v1.11.0 // indirect
 	go.uber.org/zap v1.27.1 // indirect
-	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/term v0.45.0 // indirect
 	gomodules.xyz/jsonpatch/v2 v2.4.0 // indirect
 	k8s.io/client-go v0.37.0 // indirect

@@ -110,12 +110,16 @@ func (l *load) call(caller locker) (tally, error) {
 				t.Served[0]++
 			}
 		}
-		time.Sleep(l.hold)
+		if err := sleep(l.hold); err != nil {
+			return t, err
+		}
 		inside.leave(read)
 		if err := caller.release(); err != nil {
 			return t, fmt.Errorf("release: %w", err)
 		}
-		time.Sleep(l.pause)
+		if err := sleep(l.pause); err != nil {
+			return t, err
+		}
 	}
 	return t, nil
 }
