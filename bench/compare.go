@@ -67,6 +67,9 @@ func (r *rig) compare(shapes []shape, peers []peer) ([]row, error) {
 		if err := r.warmUp(p, shapes); err != nil {
 			return nil, err
 		}
+		if err := r.checkExclusion(p, shapes); err != nil {
+			return nil, err
+		}
 	}
 	samples := map[[2]string][]cell{}
 	for round := range r.rounds {
@@ -115,6 +118,18 @@ func (r *rig) warmUp(p peer, shapes []shape) error {
 	for _, s := range shapes {
 		if p.runs(s) {
 			if _, err := r.time(p, s, timing{leadIn: budget * 2 / 3 / time.Duration(len(shapes))}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkExclusion runs the contended shapes, untimed, so that an overlap would be seen.
+func (r *rig) checkExclusion(p peer, shapes []shape) error {
+	for _, s := range shapes {
+		if p.runs(s) && s.isContended() {
+			if _, err := r.time(p, s.lingering(), timing{leadIn: leadIn}); err != nil {
 				return err
 			}
 		}

@@ -44,12 +44,12 @@ func TestTheLoadCatchesBrokenLocks(t *testing.T) {
 		"a token that stays":   {shape{callers: 1}, fakeLocker{token: 7}, errExclusion},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c.shape.pods, c.shape.hold = 1, time.Millisecond
+			c.shape.pods = 1
 			window := 50 * time.Millisecond
 			if c.want != nil {
 				window = time.Minute
 			}
-			_, err := drive(func(shape, int) (locker, error) { return c.locker, nil })(c.shape, timing{window: window})
+			_, err := drive(func(shape, int) (locker, error) { return c.locker, nil })(c.shape.lingering(), timing{window: window})
 			if !errors.Is(err, c.want) {
 				t.Fatalf("got %v, want %v", err, c.want)
 			}

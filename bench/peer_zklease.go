@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"strconv"
 
 	"github.com/zklease/zklease/api/v1alpha1"
@@ -50,12 +51,21 @@ type zkleaseLocker struct {
 }
 
 func (l *zkleaseLocker) acquire(n int, read bool) (int64, error) {
+	token, err := l.take(l.path(n, read), "")
+	if err == nil && token == 0 {
+		// The load would take it for a peer without tokens, and check none.
+		err = errors.New("the grant came without a token")
+	}
+	return token, err
+}
+
+func (l *zkleaseLocker) path(n int, read bool) string {
 	switch {
 	case l.keyed:
-		return l.take(acquirePath(l.names[0])+"?key="+strconv.Itoa(n), "")
+		return acquirePath(l.names[0]) + "?key=" + strconv.Itoa(n)
 	case read:
-		return l.take(acquirePath(l.names[n])+"?mode=read", "")
+		return acquirePath(l.names[n]) + "?mode=read"
 	default:
-		return l.take(acquirePath(l.names[n]), "")
+		return acquirePath(l.names[n])
 	}
 }

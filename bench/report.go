@@ -56,8 +56,7 @@ func redisTable(rows []row) string {
 			continue
 		}
 		wait := ""
-		contended := r.pods*r.callers > 1 && !r.freshKeys && r.rotation == 0
-		if theirs := r.cells[redsyncPeer.name].longest; contended && theirs > 0 {
+		if theirs := r.cells[redsyncPeer.name].longest; r.isContended() && theirs > 0 {
 			ratio := float64(ours.longest) / float64(theirs)
 			wait = judged(fmt.Sprintf("%.3f×", ratio), "0.1×", ratio <= 0.1)
 		}

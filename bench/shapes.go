@@ -48,6 +48,17 @@ func (s shape) String() string { return s.name }
 
 func (s shape) isMutex() bool { return s.permits == 0 && s.readPercent == 0 }
 
+func (s shape) isOneLock() bool { return s.rotation == 0 && !s.freshKeys }
+
+func (s shape) isContended() bool { return s.isOneLock() && s.pods*s.callers > 1 }
+
+// lingering is the shape with callers that stay inside for long enough to meet. With no hold they
+// are out again within nanoseconds, and a lock that excluded no one could pass.
+func (s shape) lingering() shape {
+	s.hold = max(s.hold, time.Millisecond)
+	return s
+}
+
 // label is the name with what it stands for.
 func (s shape) label() string {
 	label := fmt.Sprintf("%s %d×%d", s.name, s.pods, s.callers)
