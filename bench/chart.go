@@ -29,7 +29,7 @@ func chart(rows []row, peers []peer) string {
 			}
 			y += lineHeight
 			width, color := max(1, int(barWidth*c.rate/fastest)), "#aab2bb"
-			if strings.HasPrefix(p.name, zklease.name) {
+			if p.isOurs() {
 				color = "#1f6feb"
 			}
 			fmt.Fprintf(&svg, `<text x="%d" y="%d">%s</text><rect x="%d" y="%d" width="%d" height="12" fill="%s"/><text x="%d" y="%[2]d">%.0[9]f</text>`+"\n",

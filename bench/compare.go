@@ -8,7 +8,11 @@ import (
 	"time"
 )
 
-const leadIn = 200 * time.Millisecond
+const (
+	leadIn = 200 * time.Millisecond
+	// operatorLag is how long after a lock's last use the operator still reads it.
+	operatorLag = 1500 * time.Millisecond
+)
 
 // peer is a lock to time: zklease, or one of the others.
 type peer struct {
@@ -41,6 +45,8 @@ var (
 )
 
 func (p peer) String() string { return p.name }
+
+func (p peer) isOurs() bool { return p.name == zklease.name || p.name == onRedis.name }
 
 func (p peer) runs(s shape) bool { return s.isMutex() || !p.mutexOnly || p.consistent }
 
@@ -79,9 +85,13 @@ func (r *rig) compare(shapes []shape, peers []peer) ([]row, error) {
 				if !p.runs(s) {
 					continue
 				}
-				c, err := r.time(p, s, timing{leadIn, r.window})
+				c, err := r.time(p, s, timing{s.leadIn(), r.window})
 				if err != nil {
 					return nil, err
+				}
+				if p.isOurs() && !s.isOneLock() {
+					// That work, for hundreds of locks or keys, would fall on the next peer.
+					time.Sleep(operatorLag)
 				}
 				log.Printf("round %d  %-12s %-14s %6.0f/s", round+1, s, p, c.rate)
 				id := [2]string{s.name, p.name}

@@ -59,6 +59,11 @@ func (s shape) lingering() shape {
 	return s
 }
 
+// leadIn lets a caller go once round its locks. ZooKeeper deletes Curator's between cells, and to make them again is not the shape's work.
+func (s shape) leadIn() time.Duration {
+	return max(leadIn, time.Duration(s.rotation)*5*time.Millisecond)
+}
+
 // label is the name with what it stands for.
 func (s shape) label() string {
 	label := fmt.Sprintf("%s %d×%d", s.name, s.pods, s.callers)
