@@ -32,8 +32,12 @@ func chart(rows []row, peers []peer) string {
 			if p.isOurs() {
 				color = "#1f6feb"
 			}
-			fmt.Fprintf(&svg, `<text x="%d" y="%d">%s</text><rect x="%d" y="%d" width="%d" height="12" fill="%s"/><text x="%d" y="%[2]d">%.0[9]f</text>`+"\n",
-				x, y, p.title, x+nameWidth, y-10, width, color, x+nameWidth+width+5, c.rate)
+			value := fmt.Sprintf("%.0f", c.rate)
+			if p.mutexOnly && !r.isMutex() {
+				value += " (mutex)"
+			}
+			fmt.Fprintf(&svg, `<text x="%d" y="%d">%s</text><rect x="%d" y="%d" width="%d" height="12" fill="%s"/><text x="%d" y="%[2]d">%[9]s</text>`+"\n",
+				x, y, p.title, x+nameWidth, y-10, width, color, x+nameWidth+width+5, value)
 		}
 	}
 	return svg.String() + "</svg>\n"
