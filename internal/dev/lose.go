@@ -1,7 +1,6 @@
 package dev
 
 import (
-	"encoding/json"
 	"net/http"
 	"path"
 	"slices"
@@ -16,12 +15,12 @@ func withLosses(api http.Handler, leases *lease.Table) http.Handler {
 	losing := func(matches func(r *http.Request, held lease.Lease) bool) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.RawQuery != "" || r.ContentLength != 0 {
-				refuse(w, lock.Errorf(lock.ErrInvalid, "this route takes no options"))
+				httpapi.WriteProblem(w, lock.Errorf(lock.ErrInvalid, "this route takes no options"))
 				return
 			}
 			doomed := slices.DeleteFunc(leases.List(), func(held lease.Lease) bool { return !matches(r, held) })
 			if len(doomed) == 0 {
-				refuse(w, lock.Errorf(lock.ErrUnknownLease, "there is no such lease to lose: GET /v1/leases lists those that are held"))
+				httpapi.WriteProblem(w, lock.Errorf(lock.ErrUnknownLease, "there is no such lease to lose: GET /v1/leases lists those that are held"))
 				return
 			}
 			for _, held := range doomed {
@@ -43,11 +42,4 @@ func withLosses(api http.Handler, leases *lease.Table) http.Handler {
 			api.ServeHTTP(w, r)
 		}
 	})
-}
-
-func refuse(w http.ResponseWriter, err error) {
-	problem := httpapi.ProblemOf(err)
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(problem.Status)
-	_ = json.NewEncoder(w).Encode(problem) // A caller that has gone cannot be told.
 }

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -24,8 +23,6 @@ const (
 	kind       = "DistributedLock"
 	maxPermits = 10_000
 )
-
-var objectName = regexp.MustCompile(`^[a-z0-9]+((-+|\.)[a-z0-9]+)*$`)
 
 // manifest is a DistributedLock. The API's own type would link all of apimachinery into the sidecar.
 type manifest struct {
@@ -143,7 +140,7 @@ func (m *manifest) validate() error {
 		return fmt.Errorf("unknown field %s: a lock's settings go under spec", slices.Sorted(maps.Keys(m.Unknown))[0])
 	case len(spec.Unknown) > 0:
 		return fmt.Errorf("unknown field spec.%s", slices.Sorted(maps.Keys(spec.Unknown))[0])
-	case len(m.Metadata.Name) > 253 || !objectName.MatchString(m.Metadata.Name):
+	case !httpapi.IsLockName(m.Metadata.Name):
 		return errors.New("metadata.name must be lower-case letters, digits, - and dots")
 	case slices.ContainsFunc(namespaces, func(name string) bool { return !httpapi.IsNamespace(name) }):
 		return errors.New("metadata.namespace and spec.sharedWith take the names of namespaces")

@@ -39,7 +39,7 @@ func New(store lock.Store, leases *lease.Table, namespace string) *API {
 	a.route(http.MethodGet, "/v1/openapi.yaml", withoutOptions(describe))
 	a.mux.HandleFunc("/healthz", Healthz)
 	a.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		writeProblem(w, lock.Errorf(errNoRoute, "there is no route %.200q. %s", r.URL.Path, mainRoutes))
+		WriteProblem(w, lock.Errorf(errNoRoute, "there is no route %.200q. %s", r.URL.Path, mainRoutes))
 	})
 	return a
 }
@@ -66,7 +66,7 @@ func (a *API) route(method, pattern string, handle handler) {
 		if r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet) {
 			refuseMethod(w, r, method)
 		} else if err := handle(w, r); err != nil {
-			writeProblem(w, err)
+			WriteProblem(w, err)
 		}
 	})
 }
@@ -79,7 +79,7 @@ func refuseMethod(w http.ResponseWriter, r *http.Request, allowed string) {
 		allowed, advice = "GET, HEAD", mainRoutes
 	}
 	w.Header().Set("Allow", allowed)
-	writeProblem(w, lock.Errorf(errWrongMethod, "this route takes %s, not %s. %s", allowed, r.Method, advice))
+	WriteProblem(w, lock.Errorf(errWrongMethod, "this route takes %s, not %s. %s", allowed, r.Method, advice))
 }
 
 // ServeHTTP tidies the path first. The mux would answer an untidy one with a redirect, which curl -f takes for success.
@@ -91,9 +91,9 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case given == "/v1/leases/", strings.HasPrefix(given, "/v1/leases//"),
 		tidy == "/v1/leases/release", tidy == "/v1/leases/renew", tidy == "/v1/leases/watch":
-		writeProblem(w, errEmptyID)
+		WriteProblem(w, errEmptyID)
 	case strings.HasPrefix(given, "/v1/locks//"), tidy == "/v1/locks/acquire" && r.Method == http.MethodPost:
-		writeProblem(w, errEmptyName)
+		WriteProblem(w, errEmptyName)
 	default:
 		r.URL.RawPath = tidy
 		r.URL.Path, _ = url.PathUnescape(tidy) // EscapedPath gave it, so it is well formed.
@@ -111,12 +111,12 @@ var (
 func LocalOnly(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Host != "" && !IsLoopback(r.Host) {
-			writeProblem(w, lock.Errorf(errForeign, "the Host %.100q is not this pod's loopback: call http://127.0.0.1 or http://localhost, without a proxy", r.Host))
+			WriteProblem(w, lock.Errorf(errForeign, "the Host %.100q is not this pod's loopback: call http://127.0.0.1 or http://localhost, without a proxy", r.Host))
 			return
 		}
 		if origin := r.Header.Get("Origin"); origin != "" {
 			if page, err := url.Parse(origin); err != nil || !IsLoopback(page.Host) {
-				writeProblem(w, lock.Errorf(errForeign, "the Origin %.100q is foreign: web pages may not use this API", origin))
+				WriteProblem(w, lock.Errorf(errForeign, "the Origin %.100q is foreign: web pages may not use this API", origin))
 				return
 			}
 		}

@@ -55,7 +55,8 @@ func ProblemOf(err error) Problem {
 	return Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: err.Error(), Code: code}
 }
 
-func writeProblem(w http.ResponseWriter, err error) {
+// WriteProblem answers a request with an error.
+func WriteProblem(w http.ResponseWriter, err error) {
 	problem := ProblemOf(err)
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(problem.Status)

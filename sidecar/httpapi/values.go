@@ -30,12 +30,15 @@ func tidyName(ref *lock.Ref) error {
 	if ref.Name == "" {
 		return errEmptyName
 	}
-	if len(ref.Name) > 253 || !lockName.MatchString(ref.Name) {
-		return lock.Errorf(lock.ErrUnknownLock, "namespace %s has no lock %.80q, and cannot have: a DistributedLock's name is letters, digits, - and . "+
+	if !IsLockName(ref.Name) {
+		return lock.Errorf(lock.ErrUnknownLock, "namespace %s has no lock %.80q, and cannot have: a DistributedLock's name is letters, digits, - and dots. "+
 			"For a lock on any text, kubectl apply one with spec.keyed: true, and give the text as the option key", ref.Namespace, ref.Name)
 	}
 	return nil
 }
+
+// IsLockName reports whether Kubernetes could have a DistributedLock of that name.
+func IsLockName(name string) bool { return len(name) <= 253 && lockName.MatchString(name) }
 
 // IsNamespace reports whether Kubernetes could have a namespace of that name.
 func IsNamespace(name string) bool { return len(name) <= 63 && namespaceName.MatchString(name) }
