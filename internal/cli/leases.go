@@ -30,6 +30,9 @@ Exits with 75 if the lock was busy, and 69 if it could not be asked for.`,
 	command.Flags().Var(&ttl, "ttl", "end the lease after this long, unless it is renewed")
 	asJSON := addOutputFlag(command)
 	return calling(command, func(sidecar *client.Client, args []string) error {
+		if command.ArgsLenAtDash() > 0 {
+			return usage("acquire runs no command: use zklease run LOCK -- COMMAND")
+		}
 		if err := r.parseLocks(args); err != nil {
 			return err
 		}

@@ -53,21 +53,33 @@ func offer(command *cobra.Command, flag string, values ...string) {
 // lockOptions refuse an empty value, which is most often a variable that was never set.
 func lockOptions(lock *client.Lock) map[string]func(string) error {
 	text := func(target *string) func(string) error {
-		return func(value string) error {
+		return once(func(value string) error {
 			if *target = value; value == "" {
 				return errors.New("it is empty")
 			}
 			return nil
-		}
+		})
 	}
 	return map[string]func(string) error{
 		"key": text(&lock.Key), "namespace": text(&lock.Namespace), "mode": text((*string)(&lock.Mode)),
-		"permits": func(value string) (err error) {
+		"permits": once(func(value string) (err error) {
 			if lock.Permits, err = strconv.Atoi(strings.TrimSpace(value)); err != nil || lock.Permits < 1 {
 				return errors.New("give a whole number, 1 or more")
 			}
 			return nil
-		},
+		}),
+	}
+}
+
+// once refuses a second value. Whoever writes --key 7 --key 9 means to lock both, and would get only the last.
+func once(set func(string) error) func(string) error {
+	var earlier string
+	return func(value string) error {
+		if earlier != "" && earlier != value {
+			return fmt.Errorf("it is %q already. Give each lock its own, as in orders:key=7 orders:key=9", earlier)
+		}
+		earlier = value
+		return set(value)
 	}
 }
 
@@ -76,6 +88,9 @@ func parseLock(text string, lock client.Lock) (client.Lock, error) {
 	name, options, hasOptions := strings.Cut(text, ":")
 	if lock.Name = strings.ToLower(strings.TrimSpace(name)); lock.Name == "" {
 		return lock, usage("the name of a lock is empty")
+	}
+	if !httpapi.IsLockName(lock.Name) {
+		return lock, usage("%q cannot name a lock, which takes letters, digits, - and dots. Give a key with --key, and a namespace with --namespace", name)
 	}
 	if !hasOptions {
 		return lock, nil
@@ -86,13 +101,12 @@ func parseLock(text string, lock client.Lock) (client.Lock, error) {
 		name = strings.ToLower(strings.TrimSpace(name))
 		set := known[name]
 		if set == nil {
-			return lock, usage("lock %q: %q is none of %s, each given once. Write it like orders:key=42, and give a key that has a comma with --key",
-				text, name, strings.Join(slices.Sorted(maps.Keys(lockOptions(&lock))), ", "))
+			return lock, usage("lock %q: %q is none of %s. Write it like orders:key=42, and give a key that has a comma with --key",
+				text, name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 		}
 		if err := set(value); err != nil {
 			return lock, usage("lock %q: %s: %w", text, name, err)
 		}
-		delete(known, name)
 	}
 	return lock, nil
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/zklease/zklease/internal/proctree"
 	"github.com/zklease/zklease/sidecar/client"
@@ -60,7 +61,7 @@ Exits as the command does, or with 75 if the lock was busy, 76 if it was lost,
 	flags.Var(&r.killAfter, "kill-after", "the time from SIGTERM to SIGKILL, unless the lease runs out sooner")
 	flags.StringVar(&r.onLost, "on-lost", onLostTerminate, "if the lease is lost, `terminate` the command, or let it continue unprotected")
 	offer(command, "on-lost", onLostTerminate, onLostContinue)
-	return calling(command, func(sidecar *client.Client, args []string) error {
+	calling(command, func(sidecar *client.Client, args []string) error {
 		if err := r.parse(args, command.ArgsLenAtDash()); err != nil {
 			return err
 		}
@@ -73,11 +74,32 @@ Exits as the command does, or with 75 if the lock was busy, 76 if it was lost,
 		}
 		return &exitError{code, err}
 	})
+	catchMissingDash(command)
+	return command
+}
+
+var errMissingDash = usage("put -- between the lock and the command: zklease run LOCK -- COMMAND")
+
+// catchMissingDash explains the command's own flags being taken for run's. Otherwise
+// `run db psql -h host` would print the help and exit with 0, and its Job would succeed.
+func catchMissingDash(command *cobra.Command) {
+	// With no shorthand here, -h arrives below as pflag.ErrHelp.
+	command.Flags().Bool("help", false, "help for run")
+	otherwise := command.FlagErrorFunc()
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		switch {
+		case command.Flags().NArg() > 1 && !slices.Contains(os.Args, "--"):
+			return errMissingDash
+		case errors.Is(err, pflag.ErrHelp):
+			return err
+		}
+		return otherwise(command, err)
+	})
 }
 
 func (r *runner) parse(args []string, dash int) (err error) {
 	if dash < 0 || dash == len(args) {
-		return usage("put -- between the lock and the command: zklease run LOCK -- COMMAND")
+		return errMissingDash
 	}
 	if r.onLost = strings.ToLower(strings.TrimSpace(r.onLost)); r.onLost != onLostTerminate && r.onLost != onLostContinue {
 		return usage("--on-lost is %q: give %s or %s", r.onLost, onLostTerminate, onLostContinue)

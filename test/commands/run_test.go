@@ -55,6 +55,13 @@ func TestRunExitCodes(t *testing.T) {
 		{"db -- /etc/passwd", 126, "permission denied"},
 		{"db -- " + noInterpreter, 126, "#!/bin/sh"},
 		{"db echo ran", 64, "put --"},
+		{"db sh -c date", 64, "put --"},
+		{"db psql -h localhost", 64, "put --"},
+		{"orders --key 7 --key 9 -- echo ran", 64, "orders:key=7 orders:key=9"},
+		{"orders:key=7,key=9 -- echo ran", 64, `"7" already`},
+		{"config --mode write --mode read -- echo ran", 64, `"write" already`},
+		{"orders key=7 -- echo ran", 64, "with --key"},
+		{"default/db -- echo ran", 64, "with --namespace"},
 		{"db --", 64, "put --"},
 		{"-- echo ran", 64, "name a lock"},
 		{"db --wait soon -- echo ran", 64, "such as 500ms"},
@@ -70,6 +77,8 @@ func TestRunExitCodes(t *testing.T) {
 			t.Fatalf("it should say %q, and not run the command", test.says)
 		}
 	}
+	start(t, s.API, "run", "-h").exits(0).prints("Usage:")
+	start(t, s.API, "acquire", "db", "--", "echo", "ran").exits(64).says("use zklease run")
 	start(t, s.API, script("kill -USR1 $$")...).exits(128 + int(syscall.SIGUSR1))
 	s.MustAcquire(t, "db", "wait=0")
 }
