@@ -24,7 +24,7 @@ _ANSWER_SECONDS = 5.0
 
 
 class Error(Exception):
-    """The sidecar refused. code is its stable name for why, such as "unknown_lock"."""
+    """The sidecar refused, or did not answer. code is its stable name for why, such as "unknown_lock"."""
 
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(detail)
@@ -43,7 +43,7 @@ class Lost(Error):
 class Lease:
     id: str
     token: int
-    # Set when the sidecar reports the end, or dies. One that has frozen reports nothing: see check.
+    # Set when the lease has ended or is in doubt. Work that goes on for long should watch it, and stop.
     ended: threading.Event = field(default_factory=threading.Event)
 
     def check(self) -> float:
@@ -64,21 +64,21 @@ class Lease:
 
 
 @contextmanager
-def lock(name: str, *, wait: float | None = None, **options: str | int) -> Iterator[Lease]:
+def lock(name: str, *, wait: float | None = None, **options: str | int | None) -> Iterator[Lease]:
     """Holds a lock for the length of a with block, and raises Lost if it was not held to the end.
 
     wait is in seconds: 0 tries once, and None waits until it is granted.
     The options are the API's, such as key, mode, permits and owner.
     """
-    form = {"hold": "true", "container": os.environ.get("ZKLEASE_CONTAINER", ""), **options}
-    if wait is not None:
-        form["wait"] = str(wait)
+    given = {"container": os.environ.get("ZKLEASE_CONTAINER"), **options, "wait": wait, "hold": "true"}
+    # None must not become the key "None".
+    form = {option: value for option, value in given.items() if value is not None}
     with closing(_connect(None if wait is None else wait + _ANSWER_SECONDS)) as connection:
         stream = _send(connection, "POST", f"/v1/locks/{quote(name, safe='')}/acquire", urlencode(form))
-        connection.sock.settimeout(None)
         granted = json.loads(stream.readline())
         lease = Lease(granted["id"], granted["token"])
-        follower = threading.Thread(target=_follow, args=(stream, lease.ended), daemon=True)
+        valid_for = granted["validForMs"] / 1000
+        follower = threading.Thread(target=_follow, args=(connection.sock, stream, valid_for, lease.ended), daemon=True)
         follower.start()
         try:
             # The grant may have lain in a buffer while this process was paused.
@@ -96,10 +96,14 @@ def lock(name: str, *, wait: float | None = None, **options: str | int) -> Itera
             follower.join()
 
 
-def _follow(stream: HTTPResponse, ended: threading.Event) -> None:
+def _follow(sock: socket.socket, stream: HTTPResponse, valid_for: float, ended: threading.Event) -> None:
+    """Sets ended while a sixth of the validity is left to stop in. A lease that has ended has none."""
+    margin = valid_for / 6
     with suppress(OSError, ValueError, HTTPException):
-        while json.loads(stream.readline())["state"] == "held":
-            pass
+        while valid_for > margin:
+            sock.settimeout(valid_for - margin)  # A frozen sidecar says nothing.
+            valid_for = json.loads(stream.readline())["validForMs"] / 1000
+            margin = max(margin, valid_for / 6)
     ended.set()
 
 
@@ -109,8 +113,11 @@ def _connect(timeout: float | None) -> HTTPConnection:
 
 
 def _send(connection: HTTPConnection, method: str, path: str, form: str | None = None) -> HTTPResponse:
-    connection.request(method, path, form)
-    response = connection.getresponse()
+    try:
+        connection.request(method, path, form)
+        response = connection.getresponse()
+    except OSError as error:
+        raise Error("unavailable", f"no answer from the sidecar at {connection.host}:{connection.port}: {error}") from error
     if response.status < 300:
         return response
     problem = json.load(response)

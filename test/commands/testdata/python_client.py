@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import unittest
 import urllib.request
 
@@ -33,6 +34,19 @@ class Client(unittest.TestCase):
             self.assertTrue(lease.ended.wait(60))
             self.assertRaises(zklease.Lost, lease.check)
         self.take("db", wait=0)
+
+    def test_a_frozen_sidecar_is_doubted_and_the_lock_is_kept(self):
+        sidecar = int(os.environ["SIDECAR_PID"])
+        with zklease.lock("db") as lease:
+            os.kill(sidecar, signal.SIGSTOP)
+            try:
+                self.assertTrue(lease.ended.wait(20))
+            finally:
+                os.kill(sidecar, signal.SIGCONT)
+            self.assertRaises(zklease.Busy, self.take, "db", wait=0.2)
+
+    def test_none_is_no_key(self):
+        self.assertRaisesRegex(zklease.Error, "is keyed", self.take, "orders", key=None)
 
     def test_a_refusal_has_its_code(self):
         with self.assertRaises(zklease.Error) as caught:
