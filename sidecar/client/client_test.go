@@ -138,12 +138,19 @@ func TestALostLeaseKeepsOthersOutUntilItsHolderHasStopped(t *testing.T) {
 	acquire(t, c, client.Wait(0))
 }
 
-func TestABrokenConnectionEndsTheLease(t *testing.T) {
+func TestABrokenConnectionLeavesTimeToStopOnlyIfTheSidecarDied(t *testing.T) {
 	t.Parallel()
-	c, server := connect(t, newSidecar(time.Hour).API)
-	lease := acquire(t, c)
-	server.CloseClientConnections()
-	wantEnd(t, lease, client.ErrLost)
+	for _, died := range []bool{false, true} {
+		c, server := connect(t, newSidecar(time.Hour).API)
+		lease := acquire(t, c)
+		if died {
+			testbed.Must(t, server.Listener.Close())
+		}
+		server.CloseClientConnections()
+		if wantEnd(t, lease, client.ErrLost); (lease.ValidFor() > 0) != died {
+			t.Errorf("died is %v, and there is %v to stop in", died, lease.ValidFor())
+		}
+	}
 }
 
 // The stream goes on saying held, as lines that lay in a buffer would.

@@ -103,7 +103,10 @@ func (l *Lease) Release() error {
 	}
 }
 
-const reasonReleased = "another caller released it"
+const (
+	reasonReleased = "another caller released it"
+	reasonBroken   = "the connection to the sidecar broke"
+)
 
 func (l *Lease) lost(reason string) error {
 	return &Error{codeLost, fmt.Sprintf("lease %s was lost: %s", l.ID, reason)}
@@ -147,20 +150,34 @@ func (l *Lease) listen(stream *answer) {
 	for {
 		var now line
 		switch err := stream.rest.Decode(&now); {
+		case err != nil && l.sidecarLetsGo():
+			l.forfeit(reasonBroken)
 		case err != nil:
-			l.end(l.lost("the connection to the sidecar broke"))
+			l.end(l.lost(reasonBroken))
 		case now.State == "held":
 			continue
 		case now.State == "released":
-			l.mu.Lock()
-			l.validUntil = time.Time{}
-			l.end(l.lost(reasonReleased))
-			l.mu.Unlock()
+			l.forfeit(reasonReleased)
 		default:
 			l.end(l.lost(now.Reason))
 		}
 		return
 	}
+}
+
+// sidecarLetsGo tells a connection that was cut, as by a proxy, from a sidecar that died.
+// One that lives takes the cut for a release. One that died keeps the lock until its session ends.
+func (l *Lease) sidecarLetsGo() bool {
+	err := l.client.call(l.ctx, http.MethodGet, leasePath(l.ID), nil)
+	return err == nil || errors.Is(err, ErrUnknownLease)
+}
+
+// forfeit ends a lease whose lock is free already, which leaves no time to stop in.
+func (l *Lease) forfeit(reason string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.validUntil = time.Time{}
+	l.end(l.lost(reason))
 }
 
 func leasePath(id string) string { return "/v1/leases/" + segment(id) }
