@@ -71,6 +71,8 @@ else
   token = math.max((redis.call('GET', counter) or 0) + TOKENS_PER_GRANT, microseconds)
   if token > 2 ^ 53 - TOKENS_PER_GRANT then return redis.error_reply('ERR the fencing tokens of this lock are used up') end
   redis.call('SET', counter, digits(token), 'PX', digits(token / 1000 - now + KEEP_COUNTER))
+  -- The lock can outlast its ticket by a moment. With its new token, the ticket must not pass those that wait.
+  if redis.call('GET', lock) == id then redis.call('DEL', lock) end
   if redis.call('EXISTS', queue) == 1 or not redis.call('SET', lock, id, 'NX', 'PX', ttl) then
     redis.call('ZADD', queue, digits(token), id)
   end
