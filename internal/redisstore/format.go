@@ -25,6 +25,9 @@ const (
 	stepJoin  = "join"
 	stepRenew = "renew"
 	stepLeave = "leave"
+	// stepFlee is stepLeave for a ticket with a join that went unanswered. That join may yet
+	// arrive, on the connection that was given up, and must not take the lock for no one.
+	stepFlee = "flee"
 	// stepSweep is stepLeave if the ticket has expired.
 	stepSweep = "sweep"
 )
@@ -51,7 +54,7 @@ func closedKey(def *lock.Definition) string { return Prefix(def.Ref) + "closed:"
 // takeStep adds a call of queue.lua to a pipeline.
 func takeStep(ctx context.Context, pipe redis.Pipeliner, def *lock.Definition, key, step, id string, ttl time.Duration, note []byte) *redis.Cmd {
 	p := Prefix(def.Ref)
-	keys := []string{p + "lock:" + key, p + "queue:" + key, ticketsKey(def.Ref), p + "token", closedKey(def)}
+	keys := []string{p + "lock:" + key, p + "queue:" + key, ticketsKey(def.Ref), p + "token", closedKey(def), p + "fled:" + id}
 	return queueScript.EvalSha(ctx, pipe, keys, step, id, ttl.Milliseconds(), note)
 }
 

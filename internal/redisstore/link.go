@@ -98,6 +98,8 @@ type step struct {
 	call      *redis.Cmd
 }
 
+func (s *step) leaves() bool { return s.kind == stepLeave || s.kind == stepFlee }
+
 func (l *link) sendUntil(ctx context.Context) {
 	var trouble error
 	for loaded := false; ; {
@@ -142,7 +144,7 @@ func (l *link) send(ctx context.Context, steps []step, loadScript bool) (failure
 	for i := range steps {
 		s := &steps[i]
 		var note []byte
-		if s.kind != stepLeave {
+		if !s.leaves() {
 			s.party, s.mayLinger = s.ticket.party(), s.ticket.mayLinger()
 			note = s.note(s.party, s.mayLinger)
 		}
@@ -164,8 +166,9 @@ func (l *link) send(ctx context.Context, steps []step, loadScript bool) (failure
 		switch {
 		case err != nil:
 			// Once a reply has been lost, a missing lock may be our own doing.
-			s.intact, s.due = s.intact || s.kind == stepLeave && !refused, sent
-		case s.kind == stepLeave:
+			s.intact, s.due = s.intact || s.leaves() && !refused, sent
+			s.strayJoin = s.strayJoin || s.kind == stepJoin && !refused
+		case s.leaves():
 			s.intact, s.holder = s.intact || answer.state == released, cmp.Or(answer.holder, s.holder)
 			l.forget(s.ticket)
 		default:

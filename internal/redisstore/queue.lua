@@ -5,7 +5,8 @@
 --   tickets  the record "expiry token note" of each ticket, for all keys of the lock
 --   counter  the last token
 --   closed   exists while the lock is being deleted
-local lock, queue, tickets, counter, closed = unpack(KEYS)
+--   fled     exists for a while after this ticket has fled
+local lock, queue, tickets, counter, closed, fled = unpack(KEYS)
 local step, id, ttl, note = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 
 local TOKENS_PER_GRANT = 256
@@ -54,6 +55,11 @@ local function leave()
 end
 
 if step == 'leave' then return leave() end
+if step == 'flee' then
+  local answer = leave()
+  redis.call('SET', fled, '', 'PX', KEEP)
+  return answer
+end
 
 local token = live(id)
 if step == 'sweep' then
@@ -64,7 +70,7 @@ elseif token then
   if redis.call('GET', lock) ~= id and not redis.call('ZSCORE', queue, id) then return leave() end
 elseif step == 'renew' then
   return leave()
-elseif redis.call('EXISTS', closed) == 1 then
+elseif redis.call('EXISTS', closed, fled) > 0 then
   return { 'closed', 0, 0, '' }
 else
   -- The clock makes tokens rise even after the counter is lost, unless they have outrun it.

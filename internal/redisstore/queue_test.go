@@ -42,3 +42,11 @@ func TestAJoinThatIsRepeatedAsItsTicketExpiresGoesToTheBack(t *testing.T) {
 	s.step(stepJoin, "a.1", waiting)
 	s.step(stepRenew, "b.1", holding)
 }
+
+func TestAJoinThatArrivesAfterItsTicketHasFledTakesNothing(t *testing.T) {
+	s := newScript(t)
+	s.step(stepFlee, "a.1", gone)
+	s.step(stepJoin, "a.1", closed)
+	s.step(stepJoin, "a.2", holding)
+	s.step(stepFlee, "a.2", released)
+}

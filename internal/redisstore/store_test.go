@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -109,10 +110,18 @@ func TestLostRepliesLeaveOneTicketAndThenNone(t *testing.T) {
 	held := a.mustAcquire()
 	<-lost
 	s.awaitTickets(1)
+	testbed.Must(t, held.Release(t.Context()))
+	// Only this ticket guards against a join that is still on its way.
+	guards := s.admin.Keys(t.Context(), "*:fled:*").Val()
+	if len(guards) != 1 || s.admin.TTL(t.Context(), guards[0]).Val() <= 0 {
+		t.Fatalf("the guards are %v, want one that expires", guards)
+	}
+	held = a.mustAcquire()
 	lost = a.link.LoseReply("\r\nleave\r\n")
 	testbed.Must(t, held.Release(t.Context()))
 	<-lost
-	if diff := cmp.Diff([]string{"zklease:team:it:token"}, s.admin.Keys(t.Context(), "*").Val()); diff != "" {
+	left := slices.Sorted(slices.Values(s.admin.Keys(t.Context(), "*").Val()))
+	if diff := cmp.Diff(append(guards, "zklease:team:it:token"), left); diff != "" {
 		t.Fatal(diff)
 	}
 }

@@ -48,6 +48,8 @@ type ticket struct {
 	holder string
 	// trouble is why its last step failed.
 	trouble error
+	// strayJoin means that a join went unanswered, and may still be on its way.
+	strayJoin bool
 
 	left time.Time
 	// intact means that it held the lock until it left, as far as can be known.
@@ -73,6 +75,8 @@ func (s *Store) newTicket(claim lock.Claim) *ticket {
 // nextStep says what to tell the server. The caller holds Store.mu.
 func (t *ticket) nextStep() string {
 	switch {
+	case !t.left.IsZero() && t.strayJoin:
+		return stepFlee
 	case !t.left.IsZero():
 		return stepLeave
 	case isClosed(t.answered):
