@@ -84,7 +84,8 @@ func (c *Client) Check(ctx context.Context) error {
 	case policy != "noeviction":
 		return lock.Errorf(ErrUnsuitable, "%s has maxmemory-policy %q, so it could drop a held lock when memory runs short: set it to noeviction", c.Server, policy)
 	}
-	return c.unavailable(queueScript.Load(ctx, c.redis).Err())
+	// An ACL user has no channels unless it is given some, and then no waiter would be woken.
+	return c.unavailable(cmp.Or(queueScript.Load(ctx, c.redis).Err(), c.redis.Publish(ctx, wakeChannel, "").Err()))
 }
 
 // Survey reads a lock's queue in order, or those of all its keys if key is empty. An entry's one

@@ -27,6 +27,7 @@ func TestCheckNamesWhatIsWrongWithAServer(t *testing.T) {
 		"sentinel":    {testbed.RedisOptions{Sentinel: true}, redisstore.ErrUnsuitable, "--redis-primary"},
 		"cluster":     {testbed.RedisOptions{Config: []string{"cluster-enabled yes", "cluster-port " + freePort(t)}}, redisstore.ErrUnsuitable, "Cluster"},
 		"replica":     {testbed.RedisOptions{Config: []string{"replicaof 127.0.0.1 " + freePort(t)}}, lock.ErrUnavailable, "replica"},
+		"no channels": {testbed.RedisOptions{Config: []string{"user default on nopass ~* resetchannels +@all"}}, lock.ErrUnavailable, "channel"},
 		"password":    {testbed.RedisOptions{Config: []string{"requirepass secret"}}, lock.ErrUnavailable, "NOAUTH"},
 	} {
 		t.Run(name, func(t *testing.T) {
