@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zktree"
 )
 
@@ -106,9 +107,9 @@ func (t *ticket) hear(r reply, sent time.Time) {
 		// Its holder may have been told that the time ran out, so a late answer must not revive it.
 		return
 	}
-	// The server counts from when the step reached it. The margin is for its clock's rate, and the answer's way to the holder.
+	// The server counts from when the step reached it.
 	ttl := t.link.store.ttl
-	t.validUntil, t.due = sent.Add(ttl-ttl/100-50*time.Millisecond), sent.Add(ttl/renewalsPerTTL)
+	t.validUntil, t.due = sent.Add(ttl-zksession.Margin(ttl)), sent.Add(ttl/renewalsPerTTL)
 	if expiry := time.Now().Add(r.holderLeft); r.state == waiting && expiry.Before(t.due) {
 		// A holder that has died wakes no one.
 		t.due = expiry
