@@ -162,7 +162,9 @@ func (r *lockReconciler) converge(ctx context.Context, term *term, ref lock.Ref,
 	}
 	want := definitionOf(resource, term.tokenOffset)
 	if want != nil && inRedis(resource) {
-		want.Redis = r.redis.server(ctx)
+		if want.Redis, err = r.redis.server(ctx); err != nil {
+			return found, err
+		}
 	}
 	if before != nil && !before.Deleting && !sameSpec(before, want) {
 		if err := r.confirm(ctx, ref, resource); err != nil {

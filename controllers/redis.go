@@ -131,12 +131,13 @@ func (w *redisWatcher) current(ctx context.Context) (*redisstore.Client, *tree.R
 	return w.client, w.refusal
 }
 
-// server is what goes in a lock's definition. It is nil if there is none.
-func (w *redisWatcher) server(ctx context.Context) *lock.Redis {
+// server is what goes in a lock's definition. It is nil only if none is configured, since
+// a definition without one is that of a lock in ZooKeeper.
+func (w *redisWatcher) server(ctx context.Context) (*lock.Redis, error) {
 	if client, _ := w.current(ctx); client != nil {
-		return &client.Server
+		return &client.Server, nil
 	}
-	return nil
+	return nil, ctx.Err()
 }
 
 // admit returns a *tree.Refusal if a lock may not be kept on the server. One that is
