@@ -24,7 +24,7 @@ const patience = 2 * time.Second
 // Client reads and tidies the locks of one server, for sidecars and the operator alike. It connects when first used.
 type Client struct {
 	Server lock.Redis
-	redis  redis.UniversalClient
+	redis  *redis.Client
 }
 
 // NewClient returns a client that must be closed.
@@ -46,7 +46,11 @@ func NewClient(server lock.Redis) *Client {
 			options.TLSConfig.RootCAs.AppendCertsFromPEM([]byte(server.Authorities))
 		}
 	}
-	return &Client{Server: server, redis: redis.NewUniversalClient(options)}
+	// NewUniversalClient would link the Cluster client into every sidecar.
+	if server.Primary != "" {
+		return &Client{Server: server, redis: redis.NewFailoverClient(options.Failover())}
+	}
+	return &Client{Server: server, redis: redis.NewClient(options.Simple())}
 }
 
 // Close ends its connections.

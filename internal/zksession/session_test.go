@@ -126,7 +126,8 @@ func TestWatchSeesAChangeMadeWhileDisconnected(t *testing.T) {
 	defer stop()
 	for range 4 {
 		traffic.Go(func() {
-			for ctx.Err() == nil && session.Sync() == nil {
+			for err := error(nil); err == nil; {
+				err = errors.Join(session.Sync(), ctx.Err())
 			}
 		})
 	}
@@ -154,6 +155,17 @@ func TestWaitersShareOneWatch(t *testing.T) {
 	_, _, third, _ := session.WatchChildren("/")
 	session.Close()
 	await(t, "the end of the session to fire the watch", third)
+}
+
+func TestCreationIsSeenWhetherItComesBeforeTheWatchOrAfter(t *testing.T) {
+	_, session, other := pair(t, 30*time.Second)
+	after, err := session.WatchCreation("/late")
+	testbed.Must(t, err)
+	write(t, other, zksession.Create("/late", nil, anyone, 0))
+	await(t, "the creation", after)
+	before, err := session.WatchCreation("/late")
+	testbed.Must(t, err)
+	await(t, "a node that exists", before)
 }
 
 func TestClampedTimeoutIsObeyed(t *testing.T) {

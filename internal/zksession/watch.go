@@ -36,6 +36,21 @@ func (s *Session) WatchChildren(path string) (names []string, stat *zk.Stat, cha
 	return names, stat, changed, err
 }
 
+// WatchCreation returns a channel that closes when a missing node is made, or may have been.
+// The watch stays for as long as the node is missing, so it is for a few fixed paths.
+func (s *Session) WatchCreation(path string) (<-chan struct{}, error) {
+	var exists bool
+	key := watchKey{path: path}
+	changed, err := s.watch(key, func(bool) (err error) {
+		exists, _, _, err = s.conn.ExistsW(s.absolute(path))
+		return err
+	})
+	if exists {
+		s.watches.fire(key)
+	}
+	return changed, err
+}
+
 // watch shares one watch among all who wait on a path. The client cannot remove
 // a watch, so one for each caller would pile up behind a long-lived holder.
 func (s *Session) watch(key watchKey, read func(arm bool) error) (<-chan struct{}, error) {

@@ -88,7 +88,7 @@ func (tr *tree) newPod(name string) *pod {
 func (p *pod) acquire(ctx context.Context, claim lock.Claim) (grant lock.Grant, err error) {
 	ctx, cancel := context.WithTimeout(ctx, testbed.Patience)
 	defer cancel()
-	if claim.Lock, err = p.Store.Definition(ctx, p.Ref); err != nil {
+	if claim.Lock, err = p.Definition(ctx, p.Ref); err != nil {
 		return nil, err
 	}
 	return p.Acquire(ctx, claim)

@@ -187,6 +187,8 @@ func (t *Table) held(id string) (*entry, error) {
 	switch {
 	case e == nil && t.ids.fromEarlierRun(id):
 		return nil, lostError(id, "the sidecar restarted")
+	case e == nil && !idShape.MatchString(id):
+		return nil, lock.Errorf(lock.ErrUnknownLease, "%.80q is not a lease's id: give the one that the acquire returned. GET /v1/leases lists this pod's", id)
 	case e == nil:
 		return nil, lock.Errorf(lock.ErrUnknownLease, "this sidecar has no lease %.80q: it was released already, or another pod took it", id)
 	case t.validFor(e) == 0:

@@ -19,7 +19,7 @@ import (
 	"github.com/zklease/zklease/sidecar/lease"
 )
 
-// retryDelay paces the look for a namespace's nodes, which appear with its first lock and cannot be watched before.
+// retryDelay follows a refusal.
 const retryDelay = time.Second
 
 // Run keeps a mailbox in each of the keeper's sessions, and acts on its mail, until ctx ends.
@@ -53,8 +53,7 @@ type reader struct {
 }
 
 func (r *reader) follow(ctx context.Context, session *zksession.Session) error {
-	data, _, err := session.Get(zktree.MailboxesDir(r.pod.Namespace))
-	acl := zktree.DecodeMailboxACL(data)
+	acl, err := awaitACL(ctx, session, zktree.MailboxesDir(r.pod.Namespace))
 	if err != nil || acl == nil {
 		return err
 	}
@@ -72,6 +71,24 @@ func (r *reader) follow(ctx context.Context, session *zksession.Session) error {
 		case <-changed:
 		case <-ctx.Done():
 			return nil
+		}
+	}
+}
+
+// awaitACL waits for the operator to make the namespace's nodes, which it does with its first lock. It returns nil if ctx ends first.
+func awaitACL(ctx context.Context, session *zksession.Session, dir string) ([]zk.ACL, error) {
+	for {
+		data, _, changed, err := session.WatchData(dir)
+		if errors.Is(err, zk.ErrNoNode) {
+			changed, err = session.WatchCreation(dir)
+		}
+		if acl := zktree.DecodeMailboxACL(data); err != nil || acl != nil {
+			return acl, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, nil
 		}
 	}
 }

@@ -37,11 +37,11 @@ func (s *seat) await(ctx context.Context, claim *lock.Claim) error {
 		case <-s.called:
 		case <-claim.Lock.Outdated:
 			if err := claim.Recheck(ctx, t.store.Store); err != nil {
-				s.leave()
+				_ = s.leave()
 				return err
 			}
 			if s.turnIsLost() {
-				s.leave()
+				_ = s.leave()
 				return errGoAlone
 			}
 		case <-impatient:
@@ -65,7 +65,7 @@ func (s *seat) await(ctx context.Context, claim *lock.Claim) error {
 	}
 	err := s.confirm(ctx, claim)
 	if err != nil {
-		s.leave()
+		_ = s.leave()
 	}
 	return err
 }
