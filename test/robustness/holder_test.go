@@ -121,19 +121,19 @@ func TestHolderHearsFirstWhenItsRequestsStall(t *testing.T) {
 func TestHolderHearsFirstOnACutOffFollower(t *testing.T) {
 	c := wholeCluster(t)
 	_, followers := roles(t, c.ZooKeeper)
-	c.testStrandedHolder(t, followers[0])
+	c.testStrandedHolder(t, followers[0], c.ZooKeeper.Isolate)
 }
 
 func TestHolderHearsFirstOnADeposedLeader(t *testing.T) {
 	c := wholeCluster(t)
 	leader, _ := roles(t, c.ZooKeeper)
-	c.testStrandedHolder(t, leader)
+	c.testStrandedHolder(t, leader, c.ZooKeeper.Depose)
 }
 
 // testStrandedHolder cuts the holder's only server off from its peers. It goes on answering for a while.
-func (c *cluster) testStrandedHolder(t *testing.T, server *testbed.Server) {
+func (c *cluster) testStrandedHolder(t *testing.T, server *testbed.Server, cut func(*testbed.Server)) {
 	k := c.newContest(t, c.newPod(t, shortSession, server), c.newPod(t, longSession, others(c.ZooKeeper, server)...))
-	c.ZooKeeper.Isolate(server)
+	cut(server)
 	successor := k.awaitSuccessor(t)
 	k.wantLost(t)
 	c.ZooKeeper.Heal()

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"path"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -116,7 +115,11 @@ func awaitNodes(t *testing.T, session *zksession.Session, lock *v1alpha1.Distrib
 	t.Helper()
 	testbed.Eventually(t, func() (err error) {
 		if found, err = nodes(session, lock); err == nil && len(found) != want {
-			err = fmt.Errorf("lock %s has %d nodes, want %d:\n%.2000s", lock.Name, len(found), want, strings.Join(found, "\n"))
+			err = fmt.Errorf("lock %s has %d nodes, want %d", lock.Name, len(found), want)
+			for _, node := range found[:min(len(found), 10)] {
+				data, _, _ := session.Get(node)
+				err = fmt.Errorf("%w\n%s %s", err, node, data)
+			}
 		}
 		return err
 	})

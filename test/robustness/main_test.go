@@ -68,7 +68,10 @@ func wholeCluster(t *testing.T) *cluster {
 	c := startedCluster(t)
 	t.Cleanup(func() {
 		c.ZooKeeper.Heal()
-		testbed.Must(t, errors.Join(c.ZooKeeper.Start(), c.Operator.Start()))
+		if err := errors.Join(c.ZooKeeper.Start(), c.Operator.Start()); err != nil {
+			t.Error(err)
+			errCluster = fmt.Errorf("the cluster could not be mended after %s", t.Name())
+		}
 	})
 	return c
 }

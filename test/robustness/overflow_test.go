@@ -69,16 +69,19 @@ func TestExclusionAndOrderHoldAsTheSuffixNearsItsTop(t *testing.T) {
 			wantBusy(t, b.API, busy.Name)
 		}
 		release(t, a.API, busyHeld.ID)
-		var inside atomic.Int64
+		var inside, intrusions atomic.Int64
 		inParallel(t, 8, 20, func(caller int) error {
 			return withLock(t.Context(), []testbed.API{a.API, b.API}[caller%2], busy.Name, "", func() {
 				if inside.Add(1) > 1 {
-					t.Error("two holders")
+					intrusions.Add(1)
 				}
 				time.Sleep(time.Millisecond) // Room for an intruder.
 				inside.Add(-1)
 			})
 		})
+		if count := intrusions.Load(); count > 0 {
+			t.Errorf("two holders, %d times", count)
+		}
 		wantHigherToken(t, busyHeld, b.MustAcquire(t, busy.Name))
 	})
 

@@ -99,6 +99,15 @@ func (p *Proxy) Refuse() {
 	})
 }
 
+// closeClients tells the clients alone that their connections have broken, during a Drop.
+func (p *Proxy) closeClients() {
+	p.update(func() {
+		for l := range p.links {
+			_ = l.client.Close()
+		}
+	})
+}
+
 // LoseReply lets the next request that contains the given text reach the server, discards the
 // answer and breaks that connection. The channel closes when this has happened.
 func (p *Proxy) LoseReply(request string) <-chan struct{} {

@@ -25,6 +25,17 @@ func (z *ZooKeeper) Isolate(s *Server) {
 	}
 }
 
+// Depose isolates the leader, and lets its followers know at once. They elect another while it
+// still believes that it leads.
+func (z *ZooKeeper) Depose(leader *Server) {
+	z.Isolate(leader)
+	for ends, l := range z.peers {
+		if ends[1] == leader {
+			l.quorum.closeClients()
+		}
+	}
+}
+
 // Heal ends every fault between the servers.
 func (z *ZooKeeper) Heal() {
 	for _, l := range z.peers {
