@@ -76,6 +76,9 @@ func (c *caller) acquire(r request) *lease {
 	})
 	switch code := reply.Code; {
 	case reply.Status == http.StatusOK:
+		for _, w := range r.Locks {
+			c.granted.Store(w.Name, true)
+		}
 		return &lease{Reply: reply, caller: c, request: r, entitledUntil: promisedUntil(reply)}
 	case reply.Err != nil, code == "busy", code == "unavailable":
 	case code == "lease_lost" && r.Reenter != "":
@@ -162,7 +165,6 @@ func (l *lease) record(until time.Time) {
 		if token&0xff != 0 && l.request.Reenter == "" {
 			c.turns.Add(1)
 		}
-		c.granted.Store(w.Name, true)
 		c.history.Add(history.Hold{
 			Lock: strings.TrimSuffix(w.Name+"/"+w.Key, "/"), Client: c.id, Lease: l.ID, Root: cmp.Or(l.request.Reenter, l.ID),
 			Shared: w.Mode == "read", Permits: w.Permits, Token: token,

@@ -76,7 +76,7 @@ func (s *saboteur) run(lane []fault, giveUp func()) {
 // last lets a fault run its course: a session may outlive it or not.
 func (s *saboteur) last() { time.Sleep(between(s.random, soakSession/10, soakSession*3/2)) }
 
-func (s *saboteur) pod() *pod { return pick(s.random, s.pods...) }
+func (s *saboteur) pod() *pod { return s.pods[pick(s.random, busyPods...)] }
 
 func (s *saboteur) leader() *testbed.Server {
 	leader, err := s.ZooKeeper.Leader()
@@ -128,17 +128,18 @@ func (s *saboteur) loseReply(request string) error {
 	return nil
 }
 
-// strand cuts a server off from its peers, with a pod that can reach no other. If there is a stall,
+// strand cuts a server off from its peers, with pods that can reach no other. If there is a stall,
 // the server first spends that long without hearing from the leader, which still hears it.
 func (s *saboteur) strand(server *testbed.Server, stall time.Duration) error {
-	l := s.pod().links
-	for i, other := range s.ZooKeeper.Servers {
-		if other != server {
-			l[i].Refuse()
-			defer l[i].Heal()
+	for _, p := range []*pod{s.pods[quietPod], s.pod()} {
+		for i, other := range s.ZooKeeper.Servers {
+			if other != server {
+				p.links[i].Refuse()
+				defer p.links[i].Heal()
+			}
 		}
 	}
-	time.Sleep(soakSession / 3) // For it to move there and be promised its leases anew.
+	time.Sleep(soakSession / 3) // For them to move there and be promised their leases anew.
 	if leader := s.leader(); stall > 0 && leader != server {
 		s.ZooKeeper.PeerLink(server, leader).Stall(testbed.ToClient)
 		time.Sleep(stall)

@@ -24,6 +24,7 @@ var soakLocks = map[string]spec{
 	"slow":      {Keyed: true},
 	"remade":    {},
 	"expiring":  {},
+	"quiet":     {},
 	// Curator contends for these.
 	"open":      {Access: v1alpha1.AccessOpen},
 	"open-rw":   {Access: v1alpha1.AccessOpen, Type: v1alpha1.ReadWrite},
@@ -40,7 +41,11 @@ type habit struct {
 
 const patient = "10s"
 
-var allPods = []int{0, 1, 2, 3}
+var busyPods = []int{0, 1, 2, 3}
+
+// quietPod only holds. A busy pod notices a server that is cut off by its own stuck writes, which
+// would hide a lease clock that trusts too much.
+const quietPod = 4
 
 var habits = []habit{
 	// These are hot enough to take turns.
@@ -51,17 +56,19 @@ var habits = []habit{
 	{[]int{1, 2}, 1, func(c *caller) { c.burst(8, func(c *caller) { c.use(0, patient, want{Name: "remade"}) }) }},
 	// These take the plain path.
 	{[]int{0, 3}, 3, func(c *caller) { c.use(100*time.Millisecond, patient, want{Name: "resized", Permits: 1}) }},
-	{allPods, 1, func(c *caller) { c.pause(time.Second).use(50*time.Millisecond, c.anyWait(), want{Name: "strict"}) }},
-	{allPods, 1, func(c *caller) { c.pause(400*time.Millisecond).use(50*time.Millisecond, c.anyWait(), c.anyKey()) }},
-	{allPods, 1, (*caller).takeSeveral},
-	{allPods, 1, (*caller).hangUp},
-	{allPods, 1, (*caller).abandon},
+	{busyPods, 1, func(c *caller) { c.pause(time.Second).use(50*time.Millisecond, c.anyWait(), want{Name: "strict"}) }},
+	{busyPods, 1, func(c *caller) { c.pause(400*time.Millisecond).use(50*time.Millisecond, c.anyWait(), c.anyKey()) }},
+	{busyPods, 1, (*caller).takeSeveral},
+	{busyPods, 1, (*caller).hangUp},
+	{busyPods, 1, (*caller).abandon},
 	{[]int{0, 1}, 2, (*caller).useOpen},
 	{[]int{0}, 4, (*caller).useCurator}, // These use no pod.
 	// These hold across faults while others wait, which is when a false promise shows.
-	{allPods, 8, func(c *caller) {
+	{busyPods, 8, func(c *caller) {
 		c.use(between(c.random, 0, 3*soakSession), patient, want{Name: "slow", Key: strconv.Itoa(c.index)})
 	}},
+	{[]int{quietPod}, 1, (*caller).holdQuietly},
+	{[]int{0, 2}, 1, func(c *caller) { c.use(0, patient, want{Name: "quiet"}) }},
 }
 
 func (c *caller) briefly() time.Duration {
@@ -101,6 +108,8 @@ func (c *caller) use(length time.Duration, wait string, wants ...want) {
 		l.release()
 	}
 }
+
+func (c *caller) holdQuietly() { c.use(10*soakSession, patient, want{Name: "quiet"}) }
 
 // nest takes a lock twice, and gives the two leases back in either order.
 func (c *caller) nest(first, second want) {

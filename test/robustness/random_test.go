@@ -88,7 +88,7 @@ func newWorld(t *testing.T, c *cluster) *world {
 			w.history.Semaphore(name, int(*s.Permits))
 		}
 	}
-	for range 4 {
+	for range quietPod + 1 {
 		w.pods = append(w.pods, c.newPod(t, soakSession))
 	}
 	// Before 3.8.5 and 3.9.4, a server may never start again if an ACL first comes into use while it

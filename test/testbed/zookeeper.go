@@ -15,7 +15,7 @@ type ZooKeeperOptions struct {
 	// Nodes is 1 (the default) or 3.
 	Nodes int
 	// Tick is tickTime, 200 ms by default. A server gives up on a silent peer after five ticks
-	// or two seconds, whichever is longer.
+	// or three seconds, whichever is longer.
 	Tick time.Duration
 	// MinSession and MaxSession bound the session timeout: two ticks and 60 s by default.
 	MinSession, MaxSession time.Duration

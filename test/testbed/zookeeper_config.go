@@ -91,7 +91,7 @@ func (z *ZooKeeper) serverConfig(s *Server, dir string) string {
 	set("clientPortAddress", "127.0.0.1")
 	set("clientPort", port(s.Addr))
 	set("tickTime", o.Tick.Milliseconds())
-	set("syncLimit", max(5, int(2*time.Second/o.Tick)))
+	set("syncLimit", max(5, int(3*time.Second/o.Tick)))
 	set("initLimit", max(10, int(5*time.Second/o.Tick)))
 	set("minSessionTimeout", o.MinSession.Milliseconds())
 	set("maxSessionTimeout", o.MaxSession.Milliseconds())
