@@ -92,10 +92,11 @@ func (t *turn) admits(claim lock.Claim, line *line, now time.Time) bool {
 
 func (t *turn) join(claim lock.Claim, now time.Time) *seat {
 	seat := &seat{turn: t, caller: claim.Caller, called: make(chan struct{}), giveUp: claim.Deadline}
+	patience := now.Add(permitPatience)
 	if t.grant == nil {
-		seat.giveUp = t.claim.Deadline
+		seat.giveUp, patience = t.claim.Deadline, now.Add(placePatience)
 	}
-	if patience := now.Add(permitPatience); claim.Lock.Type == lock.Semaphore && t.joined > 0 && (seat.giveUp.IsZero() || patience.Before(seat.giveUp)) {
+	if claim.Lock.Type == lock.Semaphore && t.joined > 0 && (seat.giveUp.IsZero() || patience.Before(seat.giveUp)) {
 		seat.giveUp = patience
 	}
 	t.joined++

@@ -20,8 +20,11 @@ const (
 	backToBack = 2 * time.Millisecond
 	// window is how long a place takes on riders: under the 50 ms that is promised, as the place takes time to reach the store.
 	window = 48 * time.Millisecond
-	// permitPatience is how long a rider waits for its pod's permit while another might be idle.
+	// A semaphore's rider takes a place of its own if it is not served soon. It waits permitPatience
+	// for a permit that its pod has, since another might be idle, and placePatience for one that
+	// its pod is queueing for, so that it can be passed by less than the promised 50 ms.
 	permitPatience = 20 * time.Millisecond
+	placePatience  = 45 * time.Millisecond
 	// sharedDeadlineFrom is the shortest wait that can be stretched by a window, so that riders time out together.
 	sharedDeadlineFrom = 500 * time.Millisecond
 	sweepInterval      = 100 * time.Millisecond
