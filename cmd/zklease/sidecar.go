@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -24,10 +23,7 @@ func sidecarCommand() *cobra.Command {
 			if err := envflag.Apply(command.Flags()); err != nil {
 				return err
 			}
-			if os.Getenv("GOGC") == "" {
-				// There is a sidecar in every pod, so its memory counts for more than its CPU.
-				debug.SetGCPercent(50)
-			}
+			sidecar.TuneRuntime()
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return sidecar.Run(ctx, config, slog.New(slog.NewJSONHandler(os.Stderr, nil)))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path"
 	"sync"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 )
@@ -13,6 +14,9 @@ const (
 	MaxWriteBytes = 256 << 10
 	// maxRequestBytes leaves room for a chroot on every path, within ZooKeeper's 1 MiB.
 	maxRequestBytes = 3 * MaxWriteBytes
+
+	largeBatch = 4
+	maxGather  = 2 * time.Millisecond
 )
 
 // batcher sends the writes that pile up behind the one in flight as one multi,
@@ -23,6 +27,9 @@ type batcher struct {
 	mu      sync.Mutex
 	pending []*pendingWrite
 	busy    bool
+	// gathered, if set, closes when as many writes are pending as are expected.
+	gathered chan struct{}
+	expected int
 }
 
 type pendingWrite struct {
@@ -47,6 +54,10 @@ func (b *batcher) write(ops []Op) ([]Result, error) {
 	}
 	write := &pendingWrite{ops: ops, done: make(chan struct{})}
 	b.pending = append(b.pending, write)
+	if b.gathered != nil && len(b.pending) >= b.expected {
+		close(b.gathered)
+		b.gathered = nil
+	}
 	b.mu.Unlock()
 
 	<-write.done
@@ -62,7 +73,9 @@ func (b *batcher) drain(batch []*pendingWrite) {
 		for _, write := range batch {
 			ops = append(ops, write.ops...)
 		}
+		sent := time.Now()
 		results, err := b.commit(ops)
+		gathered := b.expectBack(len(batch))
 		refused := err != nil && !errors.Is(err, ErrUnknownOutcome) && !errors.Is(err, ErrEnded)
 		for _, write := range batch {
 			write.err, write.alone = err, refused && len(batch) > 1
@@ -71,7 +84,25 @@ func (b *batcher) drain(batch []*pendingWrite) {
 			}
 			close(write.done)
 		}
+		if gathered != nil {
+			select {
+			case <-gathered:
+			case <-time.After(min(time.Since(sent), maxGather)):
+			}
+		}
 	}
+}
+
+// expectBack returns a channel that closes when a large batch's callers have all
+// written again. Without a wait for them, busy callers stay split between two batches.
+func (b *batcher) expectBack(callers int) <-chan struct{} {
+	if callers < largeBatch {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.gathered, b.expected = make(chan struct{}), len(b.pending)+callers
+	return b.gathered
 }
 
 // nextBatch takes the writes that can go together, or goes idle and returns nil.
