@@ -81,7 +81,7 @@ func (r *lockReconciler) setup(ctx context.Context, mgr manager.Manager) error {
 // Reconcile implements reconcile.Reconciler.
 func (r *lockReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	ref := lock.Ref(request.NamespacedName)
-	r.queue.adjust(ref, func(pace *pace) { pace.sampled = time.Now() })
+	r.queue.adjust(ref, func(pace *pace) { pace.sampled, pace.changed = time.Now(), false })
 	err := r.reconcile(ctx, ref)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || errors.Is(err, errCacheBehind) {
 		r.queue.soon(ref)

@@ -81,6 +81,8 @@ func (w *podWatcher) noteEnd(pod client.Object) bool {
 	// An election starts a session's time again, so one timeout is not enough.
 	w.ended.Set(string(pod.GetUID()), true, 5*zksession.MaxTimeout)
 	w.wakeLocks(string(pod.GetUID()))
+	// A Job often takes its lock and ends between two samples.
+	w.queue.hurry(pod.GetNamespace())
 	return true
 }
 

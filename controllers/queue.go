@@ -37,6 +37,8 @@ type pace struct {
 	sampled, written time.Time
 	// cost is how long the last survey took.
 	cost time.Duration
+	// changed means that the last sample is out of date.
+	changed bool
 	// races counts the reconciles in a row that have lost one.
 	races int
 }
@@ -65,8 +67,20 @@ func (q *lockQueue) now(ref lock.Ref) { q.Add(requestFor(ref)) }
 
 // soon asks for the lock's next sample.
 func (q *lockQueue) soon(ref lock.Ref) {
+	q.adjust(ref, func(pace *pace) { pace.changed = true })
 	pace := q.pace(ref)
 	q.after(ref, time.Until(pace.sampled.Add(min(max(20*pace.cost, sampleGap), maxSampleGap))))
+}
+
+// hurry brings forward the samples that a namespace's locks are waiting for.
+func (q *lockQueue) hurry(namespace string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for ref, pace := range q.paces {
+		if pace.changed && ref.Namespace == namespace {
+			q.now(ref)
+		}
+	}
 }
 
 func (q *lockQueue) after(ref lock.Ref, delay time.Duration) {

@@ -52,8 +52,9 @@ func TestStatusShowsHoldersAndWaitersAsText(t *testing.T) {
 	start(t, api, "status", "orders:key=42", "--held").exits(0)
 	start(t, api, "status", "orders:key=7", "--held").exits(1)
 	start(t, api, "status", "-o", "json").exits(0).prints(`"permits": 3`).prints(`"key": "42"`)
-	for _, name := range []string{"nope", ".", "..", "../leases", "db?key=1"} {
-		start(t, api, "status", name).exits(69).says("has no lock")
+	start(t, api, "status", "nope").exits(69).says("has no lock")
+	for _, name := range []string{".", "..", "../leases", "db?key=1"} {
+		start(t, api, "status", name).exits(64).says("cannot name a lock")
 	}
 }
 
