@@ -45,7 +45,7 @@ func (z *ZooKeeper) configure() (err error) {
 		s.DataDir = filepath.Join(dir, "version-2")
 		s.Log = filepath.Join(dir, "log")
 		s.Command = append(append([]string{}, java...), config)
-		s.Ready = func() error { _, err := s.Status(); return err }
+		s.Ready = s.serves
 		if err := errors.Join(
 			os.Mkdir(dir, 0o700),
 			os.WriteFile(filepath.Join(dir, "myid"), []byte(strconv.Itoa(s.id)), 0o600),

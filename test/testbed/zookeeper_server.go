@@ -45,6 +45,18 @@ func (s *Server) Status() (ServerStatus, error) {
 	return ServerStatus{Mode: match[2], Zxid: zxid}, err
 }
 
+// serves waits for the TLS port too, which a standalone server opens after it has begun to serve.
+func (s *Server) serves() error {
+	if _, err := s.Status(); err != nil || s.SecureAddr == "" {
+		return err
+	}
+	conn, err := net.Dial("tcp", s.SecureAddr)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // Metric returns one whole number from the mntr command, such as "zk_watch_count",
 // "zk_ephemerals_count" or "zk_znode_count".
 func (s *Server) Metric(name string) (int64, error) {
