@@ -20,8 +20,13 @@ func ZooKeeperClassPath() (string, error) {
 func (z *ZooKeeper) configure() (err error) {
 	for id := 1; id <= z.options.Nodes; id++ {
 		s := &Server{id: id}
-		if err := fillAddrs(&s.Addr, &s.SecureAddr, &s.quorumAddr, &s.electionAddr); err != nil {
+		if err := fillAddrs(&s.Addr, &s.quorumAddr, &s.electionAddr); err != nil {
 			return err
+		}
+		if z.options.TLS {
+			if s.SecureAddr, err = FreeAddr(); err != nil {
+				return err
+			}
 		}
 		z.Servers = append(z.Servers, s)
 	}

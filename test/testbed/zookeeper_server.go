@@ -12,7 +12,7 @@ import (
 // Server is one member of an ensemble. Its Start returns once it serves, which takes a quorum.
 type Server struct {
 	Process
-	// Addr is its plain client address, and SecureAddr its TLS one.
+	// Addr is its plain client address, and SecureAddr its TLS one, or empty without TLS.
 	Addr, SecureAddr string
 	// DataDir holds its snapshots and transaction logs.
 	DataDir string
