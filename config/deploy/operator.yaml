@@ -40,6 +40,7 @@ metadata:
     app.kubernetes.io/component: operator
 spec:
   replicas: 2
+  minReadySeconds: 3
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:

@@ -61,6 +61,7 @@ func scale(system *cluster.Namespace, kind, component string, replicas int) {
 
 func TestUpgradeAndNewCertificateDropNoLeaseAndMissNoPod(t *testing.T) {
 	namespace, system := withLock(t), kube.In(t, cluster.System)
+	namespace.Eventually(func() error { return injects(namespace) })
 	api := namespace.Start(cluster.Labelled("holder")).API()
 	lease := api.MustAcquire(t, "db")
 	certificate := func() []byte {

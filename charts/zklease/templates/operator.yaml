@@ -9,6 +9,8 @@ metadata:
   labels: {{- include "zklease.labels" "operator" | nindent 4 }}
 spec:
   replicas: {{ .Values.operator.replicas }}
+  {{- /* Nodes route to a new replica a moment after it is ready, and helm --wait must not return before. */}}
+  minReadySeconds: 3
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
