@@ -2,6 +2,6 @@
 apiVersion: zklease.dev/v1alpha1
 kind: DistributedLock
 metadata:
-  name: ledger
+  name: inventory
 spec:
   type: ReentrantMutex
