@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -141,7 +143,8 @@ func (s *supervisor) obey(command string) answer {
 	case command == "up" && s.stack == nil:
 		text, err = "The local stack is up."+usage, s.start()
 	case command == "up":
-		text, err = "The local stack was already up. To run rebuilt programs: make down up"+usage, s.revive()
+		text, err = s.revive()
+		text += " To run rebuilt programs: make down up" + usage
 	}
 	if err != nil {
 		return answer{Error: err.Error()}
@@ -167,13 +170,21 @@ func (s *supervisor) start() (err error) {
 	return errors.Join(errs...)
 }
 
-// revive starts again whatever has been killed.
-func (s *supervisor) revive() error {
+// revive starts again whatever has been killed, and says what that was.
+func (s *supervisor) revive() (string, error) {
+	var killed []string
 	var errs []error
-	for _, process := range s.stack.processes() {
+	for name, process := range s.stack.processes() {
+		if !process.Running() {
+			killed = append(killed, name)
+		}
 		errs = append(errs, process.Start())
 	}
-	return errors.Join(errs...)
+	if len(killed) == 0 {
+		return "The local stack was already up.", errors.Join(errs...)
+	}
+	slices.Sort(killed)
+	return "Restarted " + strings.Join(killed, ", ") + ".", errors.Join(errs...)
 }
 
 func (s *supervisor) stop() error {
