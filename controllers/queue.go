@@ -20,6 +20,8 @@ const (
 	statusGap = time.Second
 	// sampleGap is a little longer, so that a sample seldom has to wait to be written.
 	sampleGap = statusGap + 100*time.Millisecond
+	// sampleLag lets a brief grant end unseen. Caught, it would cost two writes of status.
+	sampleLag = 100 * time.Millisecond
 	// maxSampleGap is for locks with so many nodes that a sample is costly.
 	maxSampleGap = 3 * time.Second
 )
@@ -69,7 +71,7 @@ func (q *lockQueue) now(ref lock.Ref) { q.Add(requestFor(ref)) }
 func (q *lockQueue) soon(ref lock.Ref) {
 	q.adjust(ref, func(pace *pace) { pace.changed = true })
 	pace := q.pace(ref)
-	q.after(ref, time.Until(pace.sampled.Add(min(max(20*pace.cost, sampleGap), maxSampleGap))))
+	q.after(ref, max(time.Until(pace.sampled.Add(min(max(20*pace.cost, sampleGap), maxSampleGap))), sampleLag))
 }
 
 // hurry brings forward the samples that a namespace's locks are waiting for.
