@@ -42,8 +42,6 @@ type Config struct {
 	Log *slog.Logger
 	// OnWatch, if set, is told the path of every watch that fires. It must not block.
 	OnWatch func(path string)
-	// OnChange, if set, is called when a session connects, disconnects or ends. It must not block.
-	OnChange func()
 }
 
 // AddFlags registers the flags that the sidecar and the operator share.

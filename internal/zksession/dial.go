@@ -92,7 +92,6 @@ func (s *Session) connect(network, address string, deadline time.Time) (net.Conn
 }
 
 func (s *Session) onHandshake(dialed time.Time, timeout time.Duration) {
-	defer s.changed()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.watchdog != nil {
@@ -121,7 +120,6 @@ func (s *Session) onFailure(err error) {
 	s.mu.Unlock()
 	if wasConnected && s.ctx.Err() == nil {
 		go s.config.Log.Warn("disconnected from ZooKeeper", "error", err)
-		s.changed()
 	}
 }
 

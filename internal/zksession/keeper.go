@@ -66,7 +66,6 @@ func (k *Keeper) openSession(ctx context.Context, session *Session) error {
 	defer cancel()
 	err := session.open(ctx)
 	k.publish(session, err == nil, err)
-	session.changed()
 	return err
 }
 

@@ -173,7 +173,6 @@ func (s *Session) end(reason error) {
 func (s *Session) releaseWhenEnded() {
 	<-s.ctx.Done()
 	s.watches.fireAll()
-	s.changed()
 
 	s.mu.Lock()
 	if s.watchdog != nil {
@@ -188,12 +187,6 @@ func (s *Session) releaseWhenEnded() {
 	s.disconnect(context.Cause(s.ctx))
 	close(s.released)
 	s.conn.Close()
-}
-
-func (s *Session) changed() {
-	if s.config.OnChange != nil {
-		s.config.OnChange()
-	}
 }
 
 func (s *Session) onEvent(event zk.Event) {

@@ -140,8 +140,8 @@ func TestInitContainerHandsItsLeaseToThePod(t *testing.T) {
 func TestFailedInitContainerDoesNotWaitOnItself(t *testing.T) {
 	t.Parallel()
 	namespace := withLock(t)
-	migrate := cluster.Shell("migrate", takeDB+"[ -e /work/tried ] || { touch /work/tried; "+work+"exit 1; }")
-	migrate.VolumeMounts = []corev1.VolumeMount{{Name: "work", MountPath: "/work"}}
+	migrate := cluster.Shell("migrate", takeDB+"[ -e /scratch/tried ] || { touch /scratch/tried; "+work+"exit 1; }")
+	migrate.VolumeMounts = []corev1.VolumeMount{{Name: "work", MountPath: "/scratch"}}
 	pod := cluster.Labelled("holder")
 	pod.Spec.InitContainers = []corev1.Container{migrate}
 	pod.Spec.Volumes = []corev1.Volume{{Name: "work"}}
