@@ -10,6 +10,9 @@ export PATH := $(shell hack/tools.sh --bin):$(PATH)
 export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -trimpath
 
+# The linter's cache holds absolute paths, so one shared between checkouts fails once another is deleted.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.local/lint-cache
+
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PACKAGES ?= ./...
 FAULTS ?= 300
