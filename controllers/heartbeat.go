@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/zklease/zklease/internal/timing"
 )
 
 // heartbeat renews the operator's Lease when no election does, since that is how
@@ -26,7 +28,7 @@ func heartbeat(kube client.Client, namespace string, log *slog.Logger) manager.R
 			if err != nil && ctx.Err() == nil {
 				log.Warn("cannot renew the operator's Lease", "error", err)
 			}
-			if !sleep(ctx, seconds*time.Second/3) {
+			if !timing.Pause(ctx, seconds*time.Second/3) {
 				return nil
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/zklease/zklease/controllers/tree"
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/redisstore"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zktree"
 )
 
@@ -54,7 +55,7 @@ func (w *redisWatcher) Start(ctx context.Context) error {
 	}
 	w.look(ctx)
 	close(w.checked)
-	for sleep(ctx, statusGap) {
+	for timing.Pause(ctx, statusGap) {
 		w.look(ctx)
 	}
 	w.client.Close()

@@ -15,6 +15,7 @@ import (
 	"github.com/zklease/zklease/controllers/state"
 	"github.com/zklease/zklease/controllers/tree"
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zksession"
 )
 
@@ -154,18 +155,18 @@ func (s *steward) Start(ctx context.Context) error {
 		case errors.Is(err, errTermOver), tree.IsTransient(err) && s.races < maxRaces:
 			s.races++
 			s.set(nil, nil)
-			sleep(ctx, 50*time.Millisecond)
+			timing.Pause(ctx, 50*time.Millisecond)
 			continue
 		case !refused:
 			refusal = tree.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator cannot take charge of ZooKeeper: %v", err)
 		}
 		s.refuse(ctx, refusal)
-		sleep(ctx, time.Second)
+		timing.Pause(ctx, time.Second)
 	}
 }
 
 func (s *steward) watchForOutage(ctx context.Context) {
-	for reached := time.Now(); sleep(ctx, outageGrace/10); {
+	for reached := time.Now(); timing.Pause(ctx, outageGrace/10); {
 		_, err := s.keeper.Current()
 		s.mu.Lock()
 		began := err != nil && s.outage == nil && time.Since(reached) > outageGrace
@@ -178,15 +179,5 @@ func (s *steward) watchForOutage(ctx context.Context) {
 		if began {
 			s.wake(s.declared(ctx))
 		}
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

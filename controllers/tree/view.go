@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zksession"
 )
 
@@ -37,14 +38,7 @@ type read struct {
 	foreign bool
 }
 
-func (r *read) outdated() bool {
-	select {
-	case <-r.changed:
-		return true
-	default:
-		return false
-	}
-}
+func (r *read) outdated() bool { return timing.Fired(r.changed) }
 
 func (v *view) recall(key readKey, fetch func(*read) error) (*read, error) {
 	v.mu.Lock()

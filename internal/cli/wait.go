@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/sidecar/client"
 )
 
@@ -44,25 +45,16 @@ func (r *request) await(ctx context.Context, sidecar *client.Client, acquire fun
 		}
 		hasTime := !r.wait.given || time.Now().Before(deadline)
 		passing := errors.Is(err, client.ErrUnknownLock) || hasTime && (errors.Is(err, client.ErrNoAnswer) || errors.Is(err, client.ErrUnavailable))
-		if !passing || time.Now().After(giveUp) || !pause(ctx, retryPause) {
+		if !passing || time.Now().After(giveUp) || !timing.Pause(ctx, retryPause) {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-time.After(length):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
 // narrate says why each lock is not to be had, whenever that changes.
 func (r *request) narrate(ctx context.Context, sidecar *client.Client) {
 	said := make([]string, len(r.locks))
-	for interval := firstLook; pause(ctx, interval); interval = min(2*interval, rarestLook) {
+	for interval := firstLook; timing.Pause(ctx, interval); interval = min(2*interval, rarestLook) {
 		for i, wanted := range r.locks {
 			why := obstacle(sidecar.Status(ctx, wanted))
 			if ctx.Err() == nil && why != "" && why != said[i] {

@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 )
 
 const (
@@ -49,12 +50,12 @@ func startLink(s *Store, server lock.Redis) *link {
 	l := &link{Client: NewClient(server), store: s, id: rand.Text(), cancel: cancel, kick: make(chan struct{}, 1), tickets: map[string]*ticket{}}
 	s.running.Go(func() { l.sendUntil(ctx) })
 	s.running.Go(func() {
-		for l.listen(ctx); pause(ctx, 2*tendInterval); {
+		for l.listen(ctx); timing.Pause(ctx, 2*tendInterval); {
 			l.listen(ctx)
 		}
 	})
 	s.running.Go(func() {
-		for pause(ctx, tendInterval) {
+		for timing.Pause(ctx, tendInterval) {
 			l.tend()
 		}
 		l.Close()
@@ -70,7 +71,7 @@ func (l *link) stop() {
 
 // enqueue has a ticket's next step sent. The caller holds Store.mu.
 func (l *link) enqueue(t *ticket) {
-	if t.queued || isClosed(t.removed) {
+	if t.queued || timing.Fired(t.removed) {
 		return
 	}
 	t.queued, l.queued = true, append(l.queued, t)
@@ -82,7 +83,7 @@ func (l *link) enqueue(t *ticket) {
 
 // forget is the end of a ticket that has left. The caller holds Store.mu.
 func (l *link) forget(t *ticket) {
-	if !isClosed(t.removed) {
+	if !timing.Fired(t.removed) {
 		delete(l.tickets, t.id)
 		close(t.removed)
 		t.lose(nil)
@@ -207,7 +208,7 @@ func (l *link) tendTicket(t *ticket, party *lock.Party) {
 		}
 	case t.ctx.Err() != nil:
 		return
-	case isClosed(t.answered):
+	case timing.Fired(t.answered):
 		if left := time.Until(t.validUntil); left < 2*tendInterval {
 			time.AfterFunc(left, func() { t.ValidFor() })
 		}
@@ -249,19 +250,9 @@ func (l *link) receive(received any) {
 	case *redis.Subscription:
 		// What was said before now went unheard, so the waiters ask.
 		for _, t := range l.tickets {
-			if !isClosed(t.granted) && t.ctx.Err() == nil {
+			if !timing.Fired(t.granted) && t.ctx.Err() == nil {
 				l.enqueue(t)
 			}
 		}
-	}
-}
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zktree"
 )
 
@@ -134,7 +135,7 @@ func (t *ticket) await(ctx context.Context, claim *lock.Claim, began time.Time) 
 				expired = time.After(time.Until(claim.Deadline))
 			}
 		case <-expired:
-			if isClosed(t.granted) {
+			if timing.Fired(t.granted) {
 				continue
 			}
 			grace := time.Until(began.Add(lingerGrace))
@@ -166,13 +167,4 @@ func (t *ticket) giveUp(ctx context.Context) error {
 		}
 	}
 	return lock.ErrBusy
-}
-
-func isClosed(channel <-chan struct{}) bool {
-	select {
-	case <-channel:
-		return true
-	default:
-		return false
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zktree"
 )
@@ -80,7 +81,7 @@ func (t *ticket) nextStep() string {
 		return stepFlee
 	case !t.left.IsZero():
 		return stepLeave
-	case isClosed(t.answered):
+	case timing.Fired(t.answered):
 		return stepRenew
 	default:
 		return stepJoin
@@ -95,7 +96,7 @@ func (t *ticket) note(party *lock.Party, mayLinger bool) []byte {
 
 // hear takes in the answer to a join or a renewal that was sent at the given time. The caller holds Store.mu.
 func (t *ticket) hear(r reply, sent time.Time) {
-	first := !isClosed(t.answered)
+	first := !timing.Fired(t.answered)
 	switch {
 	case r.state == closed:
 		t.lose(lock.Errorf(lock.ErrDeleted, "lock %s was deleted: apply its DistributedLock again to go on using it", t.claim.Lock.Ref))
@@ -126,13 +127,13 @@ func (t *ticket) hear(r reply, sent time.Time) {
 
 // wake takes in the server's word that the ticket has the lock. The caller holds Store.mu.
 func (t *ticket) wake(token int64) {
-	if t.woken = token; isClosed(t.answered) && token == t.token {
+	if t.woken = token; timing.Fired(t.answered) && token == t.token {
 		t.grant()
 	}
 }
 
 func (t *ticket) grant() {
-	if !isClosed(t.granted) {
+	if !timing.Fired(t.granted) {
 		close(t.granted)
 	}
 }
@@ -158,7 +159,7 @@ func (t *ticket) lastHolder() (record, bool) {
 func (t *ticket) isInTrouble() bool {
 	t.link.store.mu.Lock()
 	defer t.link.store.mu.Unlock()
-	return t.trouble != nil || !isClosed(t.answered)
+	return t.trouble != nil || !timing.Fired(t.answered)
 }
 
 // discard has the ticket removed, which the link sees through by itself.
@@ -181,7 +182,7 @@ func (t *ticket) leave(ctx context.Context) error {
 	t.link.store.mu.Lock()
 	defer t.link.store.mu.Unlock()
 	switch {
-	case !isClosed(t.removed) || t.trouble != nil:
+	case !timing.Fired(t.removed) || t.trouble != nil:
 		return t.link.unavailable(cmp.Or(t.trouble, errNoAnswer))
 	case !t.intact:
 		return errGone

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zktree"
 )
@@ -56,7 +57,7 @@ func (r *request) run(ctx context.Context) (_ *ticket, err error) {
 		}
 		err = unavailable(err)
 		r.verdict.Store(&err)
-		if !pause(ctx, min(time.Duration(attempt)*20*time.Millisecond, 500*time.Millisecond)) {
+		if !timing.Pause(ctx, min(time.Duration(attempt)*20*time.Millisecond, 500*time.Millisecond)) {
 			return nil, err
 		}
 	}

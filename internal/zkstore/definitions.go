@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zktree"
 )
@@ -57,7 +58,7 @@ func (s *Store) definition(ctx context.Context, ref lock.Ref) (*definition, erro
 		if notServing && errors.Is(err, errNoAnswer) {
 			return nil, errNotServing
 		}
-		if !errors.Is(err, errNotServing) || !pause(ctx, 250*time.Millisecond) {
+		if !errors.Is(err, errNotServing) || !timing.Pause(ctx, 250*time.Millisecond) {
 			return def, err
 		}
 	}

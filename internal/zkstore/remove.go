@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zksession"
 )
 
@@ -62,7 +63,7 @@ func (t *ticket) deleteNodes() (intact bool, err error) {
 			missing, left = true, slices.Delete(left, refusal.Index, refusal.Index+1)
 		default:
 			t.store.log.Error("ZooKeeper refuses to delete a lock node; trying again", "error", err)
-			pause(t.session.Context(), 5*time.Second)
+			timing.Pause(t.session.Context(), 5*time.Second)
 		}
 	}
 	if t.keyed {

@@ -138,13 +138,3 @@ func unavailable(err error) error {
 	}
 	return lock.Errorf(lock.ErrUnavailable, "%v", err)
 }
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zksession"
 )
 
@@ -21,7 +22,7 @@ const (
 
 // tendUntil looks after the tickets that last. It looks only at memory, and calls ZooKeeper when something has changed.
 func (s *Store) tendUntil(ctx context.Context) {
-	for pause(ctx, tendInterval) {
+	for timing.Pause(ctx, tendInterval) {
 		var calls errgroup.Group
 		calls.SetLimit(parallelCalls)
 		for _, t := range s.sweep() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 )
 
 // seat is one caller's share of a turn and then, once it is served, a lock.Grant.
@@ -82,14 +83,7 @@ func (s *seat) confirm(ctx context.Context, claim *lock.Claim) error {
 	return nil
 }
 
-func (s *seat) wasCalled() bool {
-	select {
-	case <-s.called:
-		return true
-	default:
-		return false
-	}
-}
+func (s *seat) wasCalled() bool { return timing.Fired(s.called) }
 
 func (s *seat) turnIsLost() bool {
 	t := s.turn
