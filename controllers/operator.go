@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/zklease/zklease/controllers/ensemble"
 	"github.com/zklease/zklease/controllers/state"
 	"github.com/zklease/zklease/internal/redisstore"
 	"github.com/zklease/zklease/internal/zksession"
@@ -40,13 +41,15 @@ const reconcileTimeout = 2 * time.Minute
 // Config is the operator's settings.
 type Config struct {
 	// Namespace is the operator's own.
-	Namespace    string
-	LeaderElect  bool
-	OwnEnsemble  bool
-	SealRoot     bool
-	AllowedPaths []string
-	ZooKeeper    zksession.Config
-	Redis        redisstore.Config
+	Namespace     string
+	LeaderElect   bool
+	OwnEnsemble   bool
+	SealRoot      bool
+	RollEnsemble  bool
+	AcceptSkipACL bool
+	AllowedPaths  []string
+	ZooKeeper     zksession.Config
+	Redis         redisstore.Config
 }
 
 // AddFlags registers a flag for each setting.
@@ -55,6 +58,8 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&c.LeaderElect, "leader-elect", true, "elect one leader among the operator's replicas")
 	flags.BoolVar(&c.OwnEnsemble, "own-ensemble", false, "no one else uses this ZooKeeper: let locks declare any path")
 	flags.BoolVar(&c.SealRoot, "seal-root", true, "with --own-ensemble, let no other client create nodes at the root")
+	flags.BoolVar(&c.RollEnsemble, "roll-ensemble", false, "restart the bundled ZooKeeper's members, one at a time, when their StatefulSet changes")
+	flags.BoolVar(&c.AcceptSkipACL, "accept-skip-acl", false, "use a ZooKeeper that ignores ACLs, on which whoever reaches it can read and free every lock")
 	flags.StringSliceVar(&c.AllowedPaths, "allowed-paths", nil, "on a shared ZooKeeper, the paths at or under which a lock may declare its own")
 	c.ZooKeeper.AddFlags(flags)
 	c.Redis.AddFlags(flags)
@@ -100,6 +105,11 @@ func Setup(ctx context.Context, mgr manager.Manager, config Config, secrets *sta
 	}
 	if !config.LeaderElect {
 		err = mgr.Add(heartbeat(mgr.GetClient(), config.Namespace, log))
+	}
+	if config.RollEnsemble {
+		err = errors.Join(err, mgr.Add(&ensemble.Roller{
+			Kube: mgr.GetClient(), Live: mgr.GetAPIReader(), Namespace: config.Namespace, ZooKeeper: config.ZooKeeper, Log: log,
+		}))
 	}
 	return errors.Join(err,
 		mgr.Add(steward),

@@ -69,13 +69,18 @@ func (r *lockReconciler) describe(ctx context.Context, resource *v1alpha1.Distri
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, found.refusal.Reason, found.refusal.Message
 	}
 	meta.SetStatusCondition(&status.Conditions, ready)
+	if examined := r.steward.safety.Load(); examined != nil {
+		safety := *examined
+		safety.ObservedGeneration = resource.Generation
+		meta.SetStatusCondition(&status.Conditions, safety)
+	}
 	status.ObservedGeneration, status.Ensemble, status.OperatorLease = resource.Generation, r.config.ZooKeeper.Connect, r.config.Namespace+"/"+Name
 	if inRedis(resource) {
 		status.Ensemble = r.config.Redis.Addresses
 	}
 
 	switch ready.Reason {
-	case v1alpha1.ReasonZooKeeperUnavailable, v1alpha1.ReasonForeignRoot, v1alpha1.ReasonRedisUnavailable:
+	case v1alpha1.ReasonZooKeeperUnavailable, v1alpha1.ReasonForeignRoot, v1alpha1.ReasonACLsSkipped, v1alpha1.ReasonRedisUnavailable:
 		// The last sample is the best that there is.
 	case v1alpha1.ReasonRecovering:
 		// The path stays, as the record of the lock's claim to it.

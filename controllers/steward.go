@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/zklease/zklease/api/v1alpha1"
@@ -53,6 +54,8 @@ type steward struct {
 	announced bool
 	// tokenEpoch is ZooKeeper's epoch plus the token offset.
 	tokenEpoch atomic.Int64
+	// safety is the EnsembleSafe condition, once there has been an examination.
+	safety atomic.Pointer[metav1.Condition]
 
 	mu   sync.Mutex
 	term *term

@@ -1,13 +1,16 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/zklease/zklease/api/v1alpha1"
+	"github.com/zklease/zklease/controllers/ensemble"
 	"github.com/zklease/zklease/controllers/state"
 	"github.com/zklease/zklease/controllers/tree"
 	"github.com/zklease/zklease/internal/lock"
@@ -53,6 +56,9 @@ func (s *steward) serve(ctx context.Context, session *zksession.Session) error {
 	if err != nil {
 		return err
 	}
+	if err := s.examine(ctx, zooKeeper); err != nil {
+		return err
+	}
 	record, err := s.reckon(ctx, zooKeeper)
 	if err != nil {
 		return err
@@ -87,6 +93,24 @@ func (s *steward) serve(ctx context.Context, session *zksession.Session) error {
 		}
 	}
 	return err
+}
+
+// examine notes what is unsafe in the ensemble's settings, and refuses one that seals nothing.
+func (s *steward) examine(ctx context.Context, zooKeeper *tree.Tree) error {
+	settings, err := ensemble.Examine(ctx, s.config.ZooKeeper)
+	if err != nil {
+		return err
+	}
+	safety := settings.Condition()
+	if last := s.safety.Swap(&safety); safety.Status != metav1.ConditionTrue && (last == nil || *last != safety) {
+		s.log.Warn("ZooKeeper's settings may be unsafe", "reason", safety.Reason, "cause", safety.Message)
+	}
+	if !settings.SkipsACLs || s.config.AcceptSkipACL {
+		return nil
+	}
+	return cmp.Or[error](zooKeeper.Suspend(), tree.Refuse(v1alpha1.ReasonACLsSkipped,
+		"ZooKeeper ignores ACLs, so whoever reaches it can read and free every lock: remove skipACL=yes from its servers, "+
+			"or accept that with externalZooKeeper.acceptSkipACL=true (--accept-skip-acl)"))
 }
 
 func (s *steward) announce(term *term, locks int) {

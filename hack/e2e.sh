@@ -7,7 +7,9 @@ PATH=$(hack/tools.sh --bin):$PATH
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+released=$(hack/released.sh)
 export E2E_IMAGE=localhost/zklease:e2e E2E_KUBECONFIG E2E_CHART
+export E2E_RELEASED_IMAGE=localhost/zklease:released E2E_RELEASED_CHART=$released/charts/zklease
 runner=()
 
 if [[ -n ${KIND_CLUSTER-} ]]; then
@@ -15,7 +17,8 @@ if [[ -n ${KIND_CLUSTER-} ]]; then
   E2E_KUBECONFIG=$scratch/kubeconfig
   kind get kubeconfig --name "$KIND_CLUSTER" >"$E2E_KUBECONFIG"
   docker build --build-arg VERSION=e2e --tag "$E2E_IMAGE" .
-  kind load docker-image --name "$KIND_CLUSTER" "$E2E_IMAGE"
+  docker build --build-arg VERSION=released --tag "$E2E_RELEASED_IMAGE" "$released"
+  kind load docker-image --name "$KIND_CLUSTER" "$E2E_IMAGE" "$E2E_RELEASED_IMAGE"
 else
   hack/tools.sh node
   trap 'hack/node/node.sh down; rm -rf "$scratch"' EXIT
@@ -30,4 +33,4 @@ fi
 helm package charts/zklease --destination "$scratch" >/dev/null
 E2E_CHART=$(echo "$scratch"/zklease-*.tgz)
 echo "e2e: the cluster is ready after ${SECONDS}s"
-go test -tags e2e "${runner[@]}" ./test/e2e -count 1 -parallel 8 -timeout 15m -v "$@"
+go test -tags e2e "${runner[@]}" ./test/e2e -count 1 -parallel 8 -timeout 25m -v "$@"

@@ -23,6 +23,20 @@ const (
 	ReasonRedisUnavailable     = "RedisUnavailable"
 )
 
+// ConditionEnsembleSafe is false if a setting of ZooKeeper's breaks a promise, and unknown if one that could is hidden.
+const ConditionEnsembleSafe = "EnsembleSafe"
+
+// The reasons of the EnsembleSafe condition.
+const (
+	ReasonExamined = "Examined"
+	// ReasonACLsSkipped is a reason of Ready too, until the installer accepts it.
+	ReasonACLsSkipped     = "ACLsSkipped"
+	ReasonTickUnderstated = "TickUnderstated"
+	ReasonSlowElection    = "SlowElection"
+	ReasonOldVersion      = "OldVersion"
+	ReasonSettingsHidden  = "SettingsHidden"
+)
+
 // MaxListed is how many holders, and how many waiters, a status lists.
 const MaxListed = 20
 
@@ -33,7 +47,8 @@ type DistributedLockStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions holds Ready, which means usable, never free or held.
+	// Conditions holds Ready, which means usable, never free or held; and EnsembleSafe,
+	// which says what is unsafe in ZooKeeper's settings.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

@@ -115,17 +115,27 @@ func TestNothingStaysInTheDefaultNamespace(t *testing.T) {
 	}
 }
 
+// GKE refuses such a binding, since there the group is every Google account.
+func TestNothingIsBoundToEveryone(t *testing.T) {
+	stream, err := template(t, "")
+	parse(t, stream, err)
+	if strings.Contains(stream, "kind: Group") {
+		t.Error("the defaults give rights to a group")
+	}
+}
+
 func TestValuesChooseTheObjects(t *testing.T) {
 	for values, test := range map[string]struct{ present, absent []string }{
 		"": {
-			[]string{"NetworkPolicy/zklease-zookeeper", "PodDisruptionBudget/zklease-zookeeper", "Pod/zklease-test"},
-			[]string{"ServiceMonitor/zklease-operator"},
+			[]string{"NetworkPolicy/zklease-zookeeper", "PodDisruptionBudget/zklease-zookeeper", "Pod/zklease-test", "Job/zklease-await-roll"},
+			[]string{"ServiceMonitor/zklease-operator", "RoleBinding/zklease-see-leader"},
 		},
 		"externalZooKeeper.connect=zk:2181": {
-			nil, []string{"StatefulSet/zklease-zookeeper", "ConfigMap/zklease-zookeeper-size-3", "NetworkPolicy/zklease-zookeeper"},
+			nil, []string{"StatefulSet/zklease-zookeeper", "ConfigMap/zklease-zookeeper-size-3", "NetworkPolicy/zklease-zookeeper", "Job/zklease-await-roll"},
 		},
 		"sidecar.inject=false":                  {nil, []string{"MutatingWebhookConfiguration/zklease-webhook", "Pod/zklease-test"}},
 		"zookeeper.networkPolicy.enabled=false": {nil, []string{"NetworkPolicy/zklease-zookeeper"}},
+		"operator.leaseReaders={developers}":    {[]string{"RoleBinding/zklease-see-leader"}, nil},
 		"serviceMonitor.enabled=true":           {[]string{"ServiceMonitor/zklease-operator"}, []string{"PodMonitor/zklease-sidecars"}},
 
 		"serviceMonitor.enabled=true,sidecar.metricsPort=9070": {[]string{"PodMonitor/zklease-sidecars"}, nil},
@@ -149,7 +159,8 @@ func TestValuesReachTheirObjects(t *testing.T) {
 			"--redis-password-file=/etc/zklease/redis/", "secretName: redis-login", "secretName: sentinel-login", "secretName: redis-authority",
 		},
 		"StatefulSet/zklease-zookeeper":      {"replicas: 5", "storageClassName: fast", "-Xmx2g", "key: stores", "backup: never"},
-		"ConfigMap/zklease-zookeeper-size-5": {"server.5=zklease-zookeeper-4."},
+		"ConfigMap/zklease-zookeeper-size-5": {"server.5=zklease-zookeeper-4-server:"},
+		"Service/zklease-zookeeper-4-server": {"pod-name: zklease-zookeeper-4"},
 		"NetworkPolicy/zklease-zookeeper":    {"app: curator"},
 	} {
 		for _, want := range wants {

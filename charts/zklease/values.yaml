@@ -18,6 +18,9 @@ operator:
   nodeSelector: {}
   tolerations: []
   priorityClassName: ""
+  # Groups that may read the operator's Lease, by which kubectl zklease says that status is stale.
+  # Whoever has the role view or edit on the whole cluster may already.
+  leaseReaders: []
 
 # Defaults for injected sidecars. A pod's annotations override them.
 sidecar:
@@ -66,8 +69,10 @@ zookeeper:
 externalZooKeeper:
   # host:port[,host:port...][/chroot]
   connect: ""
-  # The ensemble's tickTime. Stating less than the real one is unsafe.
+  # The ensemble's tickTime. If a server shows a longer one, sidecars count on that.
   tickTime: 2s
+  # true uses an ensemble with skipACL=yes, on which whoever reaches it can read and free every lock.
+  acceptSkipACL: false
   # The prefixes that a lock's spec.path may use.
   allowedPaths: []
   # A Secret whose key "credentials" holds digest user:password lines. Only the operator gets them.

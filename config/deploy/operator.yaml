@@ -10,6 +10,7 @@ metadata:
     app.kubernetes.io/component: operator
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: zklease
@@ -108,10 +109,11 @@ spec:
             - --namespace=$(NAMESPACE)
             - --health-listen=:8081
             - --metrics-listen=:8080
-            - "--zookeeper=zklease-zookeeper-0.zklease-zookeeper.$(NAMESPACE).svc:2181,zklease-zookeeper-1.zklease-zookeeper.$(NAMESPACE).svc:2181,zklease-zookeeper-2.zklease-zookeeper.$(NAMESPACE).svc:2181"
+            - "--zookeeper=zklease-zookeeper-0-server.$(NAMESPACE).svc:2181,zklease-zookeeper-1-server.$(NAMESPACE).svc:2181,zklease-zookeeper-2-server.$(NAMESPACE).svc:2181"
             - --session-timeout=15s
             - --tick-time=2s
             - --own-ensemble
+            - --roll-ensemble
             - --sidecar-pull-policy=IfNotPresent
             - --sidecar-metrics-port=0
             - '--sidecar-resources={"limits":{"cpu":"500m","memory":"256Mi"},"requests":{"cpu":"10m","memory":"32Mi"}}'

@@ -21,6 +21,7 @@ rules:
   - apiGroups: [zklease.dev]
     resources: [distributedlocks]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [zklease-operator], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -34,6 +35,7 @@ rules:
   - apiGroups: [zklease.dev]
     resources: [distributedlocks]
     verbs: [get, list, watch]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [zklease-operator], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -46,18 +48,6 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: zklease-
 subjects:
   - {kind: ServiceAccount, name: zklease-operator, namespace: "zklease-system"}
 ---
-# kubectl zklease reads the leader's Lease, to say when status is stale.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: zklease-see-leader
-  namespace: "zklease-system"
-  labels:
-    app.kubernetes.io/name: zklease
-    app.kubernetes.io/component: roles
-rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [zklease-operator], verbs: [get]}
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -69,15 +59,3 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: zklease-operator}
 subjects:
   - {kind: ServiceAccount, name: zklease-operator, namespace: "zklease-system"}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: zklease-see-leader
-  namespace: "zklease-system"
-  labels:
-    app.kubernetes.io/name: zklease
-    app.kubernetes.io/component: roles
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: zklease-see-leader}
-subjects:
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}

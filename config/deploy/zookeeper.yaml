@@ -10,6 +10,7 @@ metadata:
     app.kubernetes.io/component: zookeeper
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: zklease
@@ -33,6 +34,63 @@ spec:
   ports:
     - {name: tcp-client, port: 2181}
 ---
+# A member's pod comes back at a new address, which DNS caches hide for half a minute. This one never changes.
+apiVersion: v1
+kind: Service
+metadata:
+  # The pod's own name would resolve to the pod, inside it.
+  name: zklease-zookeeper-0-server
+  namespace: "zklease-system"
+  labels:
+    app.kubernetes.io/name: zklease
+    app.kubernetes.io/component: zookeeper
+spec:
+  publishNotReadyAddresses: true
+  selector:
+    statefulset.kubernetes.io/pod-name: zklease-zookeeper-0
+  ports:
+    - {name: tcp-client, port: 2181}
+    - {name: tcp-quorum, port: 2888}
+    - {name: tcp-election, port: 3888}
+---
+# A member's pod comes back at a new address, which DNS caches hide for half a minute. This one never changes.
+apiVersion: v1
+kind: Service
+metadata:
+  # The pod's own name would resolve to the pod, inside it.
+  name: zklease-zookeeper-1-server
+  namespace: "zklease-system"
+  labels:
+    app.kubernetes.io/name: zklease
+    app.kubernetes.io/component: zookeeper
+spec:
+  publishNotReadyAddresses: true
+  selector:
+    statefulset.kubernetes.io/pod-name: zklease-zookeeper-1
+  ports:
+    - {name: tcp-client, port: 2181}
+    - {name: tcp-quorum, port: 2888}
+    - {name: tcp-election, port: 3888}
+---
+# A member's pod comes back at a new address, which DNS caches hide for half a minute. This one never changes.
+apiVersion: v1
+kind: Service
+metadata:
+  # The pod's own name would resolve to the pod, inside it.
+  name: zklease-zookeeper-2-server
+  namespace: "zklease-system"
+  labels:
+    app.kubernetes.io/name: zklease
+    app.kubernetes.io/component: zookeeper
+spec:
+  publishNotReadyAddresses: true
+  selector:
+    statefulset.kubernetes.io/pod-name: zklease-zookeeper-2
+  ports:
+    - {name: tcp-client, port: 2181}
+    - {name: tcp-quorum, port: 2888}
+    - {name: tcp-election, port: 3888}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -45,8 +103,10 @@ spec:
   serviceName: zklease-zookeeper
   replicas: 3
   podManagementPolicy: Parallel
-  # Sessions settle between one restart and the next.
-  minReadySeconds: 5
+  # Kubernetes would restart the last member even while another is down, so the operator does it.
+  updateStrategy: {type: OnDelete}
+  # With the probe's delay, this outlasts a DNS cache, for whoever still calls a member by its pod's name.
+  minReadySeconds: 20
   selector:
     matchLabels:
       app.kubernetes.io/name: zklease
@@ -61,7 +121,7 @@ spec:
         app.kubernetes.io/component: zookeeper
         zklease.dev/ensemble-size: "3"
       annotations:
-        checksum/config: b7b7545c83ebeedbfc97e6918a0028c8c15ba6fb1446145cf3e91fd4a4427f50
+        checksum/config: 846650628e2fcd0ddf0f3a2918c6ea4653dec25a2c8c63f1506002208ae0cace
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -96,7 +156,6 @@ spec:
               value: >-
                 -Xmx512m
                 -XX:+ExitOnOutOfMemoryError
-                -Djava.security.properties=/config/java.security
                 -Djava.security.auth.login.config=/quorum/jaas.conf
                 -Dzookeeper.fips-mode=false
           ports:
@@ -105,7 +164,9 @@ spec:
             - {name: election, containerPort: 3888}
           readinessProbe:
             exec: {command: [bash, -e, /config/status.sh, "^Mode:"]}
-            periodSeconds: 5
+            # Evictions wait only for this. By the third, DNS has the first member's new address.
+            initialDelaySeconds: 15
+            periodSeconds: 3
             timeoutSeconds: 5
           # Any answer will do: a restart does not bring a lost quorum back.
           livenessProbe:

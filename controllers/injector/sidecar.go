@@ -5,6 +5,7 @@ import (
 	"path"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/zklease/zklease/controllers/state"
 )
@@ -26,7 +27,7 @@ func volumes() []corev1.Volume {
 	}
 }
 
-// sidecar has no readiness or liveness probe: trouble with ZooKeeper is an
+// sidecar has no probe: trouble with ZooKeeper is an
 // answer of the API, never a reason to take the pod out of service.
 func (s *settings) sidecar(pod *corev1.Pod) corev1.Container {
 	container := corev1.Container{
@@ -42,14 +43,11 @@ func (s *settings) sidecar(pod *corev1.Pod) corev1.Container {
 			{Name: cliVolume, MountPath: cliDir},
 			{Name: credentialsVolume, MountPath: credentialsDir, ReadOnly: true},
 		},
-		// The kubelet starts the next container only after both the hook and the probe.
+		// The kubelet starts the next container only after this. A startup probe would be slower, and
+		// in Kubernetes 1.35.0 to 1.35.3 can keep crashed containers from restarting (kubernetes#136910).
 		Lifecycle: &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{
-			Exec: &corev1.ExecAction{Command: []string{"zklease", "pod", "copy-cli", cliDir}},
+			Exec: &corev1.ExecAction{Command: []string{"zklease", "pod", "copy-cli", cliDir, "--await", s.url()}},
 		}},
-		StartupProbe: &corev1.Probe{
-			ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"zklease", "pod", "probe", s.url()}}},
-			PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 120,
-		},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 	if s.MetricsPort != 0 {
@@ -67,6 +65,10 @@ func (s *settings) sidecarEnv() []corev1.EnvVar {
 		fromField("ZKLEASE_NAMESPACE", "metadata.namespace"),
 		fromField("ZKLEASE_POD", "metadata.name"),
 		fromField("ZKLEASE_POD_UID", "metadata.uid"),
+		// This also follows a limit that a LimitRange or another webhook sets.
+		{Name: "ZKLEASE_MEMORY_LIMIT_MIB", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{
+			Resource: "limits.memory", Divisor: resource.MustParse("1Mi"),
+		}}},
 	}
 	add := func(name, value string) { env = append(env, corev1.EnvVar{Name: name, Value: value}) }
 	add("ZKLEASE_LISTEN", s.address())

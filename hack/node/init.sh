@@ -92,7 +92,7 @@ start_node() {
 # Nothing provisions volumes here, so there is a stock of them in the default class.
 add_volumes() {
   local number
-  for number in {1..8}; do
+  for number in {1..48}; do
     mkdir -p "volumes/$number"
     sed "s/@NUMBER@/$number/g" volume.yaml
   done | kubectl create -f -

@@ -10,19 +10,30 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/zklease/zklease/internal/timing"
 )
 
 // Command is the hidden `zklease pod`.
 func Command() *cobra.Command {
 	pod := &cobra.Command{Use: "pod", Short: "Steps in the start of an injected pod", Hidden: true}
-	pod.AddCommand(&cobra.Command{
+	var sidecar string
+	copyCLI := &cobra.Command{
 		Use:   "copy-cli DIR",
 		Short: "Copy this program to DIR/zklease",
 		Args:  cobra.ExactArgs(1),
-		RunE:  func(_ *cobra.Command, args []string) error { return copySelf(filepath.Join(args[0], "zklease")) },
-	}, &cobra.Command{
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := copySelf(filepath.Join(args[0], "zklease")); err != nil || sidecar == "" {
+				return err
+			}
+			return await(cmd.Context(), sidecar)
+		},
+	}
+	copyCLI.Flags().StringVar(&sidecar, "await", "", "then wait until the sidecar at this URL answers")
+	pod.AddCommand(copyCLI, &cobra.Command{
 		Use:   "probe URL",
 		Short: "Succeed if the sidecar at URL answers; the kubelet's own probes cannot reach loopback",
 		Args:  cobra.ExactArgs(1),
@@ -52,6 +63,17 @@ func copySelf(target string) error {
 		return err
 	}
 	return os.Rename(partial.Name(), target)
+}
+
+// await gives up in the end, since the kubelet puts no limit on a hook.
+func await(ctx context.Context, url string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	for {
+		if err := probe(ctx, url); err == nil || !timing.Pause(ctx, 10*time.Millisecond) {
+			return err
+		}
+	}
 }
 
 func probe(ctx context.Context, url string) error {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -57,5 +58,18 @@ func TestProbePassesOnlyOnAHealthySidecar(t *testing.T) {
 	server.Close()
 	if err := run("probe", server.URL); err == nil {
 		t.Error("passed with nothing listening")
+	}
+}
+
+func TestCopyWaitsUntilTheSidecarAnswers(t *testing.T) {
+	var calls atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if calls.Add(1) < 3 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer server.Close()
+	if err := run("copy-cli", t.TempDir(), "--await", server.URL); err != nil || calls.Load() != 3 {
+		t.Errorf("got %v after %d calls, want success at the third", err, calls.Load())
 	}
 }

@@ -27,7 +27,7 @@ type Config struct {
 	// Connect is a ZooKeeper connect string, such as "zk-0:2181,zk-1:2181/chroot".
 	Connect string
 	Timeout time.Duration
-	// TickTime is the ensemble's tickTime, which the handshake does not carry.
+	// TickTime is the ensemble's tickTime. A session counts on a longer one if a server shows it.
 	TickTime time.Duration
 
 	// Credentials are digest "user:password" pairs. CredentialsFile holds more,
@@ -48,7 +48,7 @@ type Config struct {
 func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Connect, "zookeeper", "", "ZooKeeper connect string: host:port[,host:port...][/chroot]")
 	flags.DurationVar(&c.Timeout, "session-timeout", 15*time.Second, "how long ZooKeeper keeps the session of a client that has gone silent")
-	flags.DurationVar(&c.TickTime, "tick-time", 2*time.Second, "the ensemble's tickTime; stating less than the real one is unsafe")
+	flags.DurationVar(&c.TickTime, "tick-time", 2*time.Second, "the ensemble's tickTime; if a server shows a longer one, that counts")
 	flags.StringVar(&c.CredentialsFile, "credentials-file", "", "file of ZooKeeper digest credentials, one user:password a line")
 	flags.BoolVar(&c.TLS, "tls", false, "connect to ZooKeeper over TLS")
 	flags.StringVar(&c.TLSCAFile, "tls-ca-file", "", "PEM file of the authorities that sign ZooKeeper's certificates; implies --tls")
@@ -58,7 +58,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 
 // Validate reports a setting that could never work.
 func (c *Config) Validate() error {
-	if _, err := c.servers(); err != nil {
+	if _, err := c.Servers(); err != nil {
 		return err
 	}
 	if c.TickTime <= 0 {
@@ -86,7 +86,8 @@ func (c *Config) Chroot() string {
 	return strings.TrimSuffix(path.Clean("/"+strings.TrimSpace(chroot)), "/")
 }
 
-func (c *Config) servers() ([]string, error) {
+// Servers lists the connect string's host:port pairs.
+func (c *Config) Servers() ([]string, error) {
 	hosts, _, _ := strings.Cut(c.Connect, "/")
 	servers := strings.Fields(strings.ReplaceAll(hosts, ",", " "))
 	if len(servers) == 0 || strings.Contains(c.Connect, "://") {

@@ -53,13 +53,19 @@ func (r *hostRing) Connected() {
 
 // dial refuses once the session has ended. The client would otherwise open a new
 // session unasked, and writes that were queued for this one would land in it.
-func (s *Session) dial(network, address string, _ time.Duration) (net.Conn, error) {
+func (s *Session) dial(_, address string, _ time.Duration) (net.Conn, error) {
+	err := s.learnTick(address)
 	started := time.Now()
 	s.mu.Lock()
 	deadline := started.Add(max(s.patience()/2, time.Second))
 	s.mu.Unlock()
 
-	conn, err := s.connect(network, address, deadline)
+	var conn net.Conn
+	if err == nil {
+		ctx, cancel := context.WithDeadline(s.ctx, deadline)
+		defer cancel()
+		conn, err = s.config.connect(ctx, address)
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -78,17 +84,34 @@ func (s *Session) dial(network, address string, _ time.Duration) (net.Conn, erro
 	return s.socket, nil
 }
 
-func (s *Session) connect(network, address string, deadline time.Time) (net.Conn, error) {
-	ctx, cancel := context.WithDeadline(s.ctx, deadline)
-	defer cancel()
-	config, err := s.config.tlsConfig()
+// learnTick asks the first server that answers. The clock must have the tick before the session begins.
+func (s *Session) learnTick(address string) error {
+	if s.tickKnown {
+		return nil
+	}
+	tick, err := s.config.ServerTick(s.ctx, address)
+	if err != nil {
+		return fmt.Errorf("%s: %w", address, err)
+	}
+	s.tickKnown = true
+	if tick > s.config.TickTime {
+		go s.config.Log.Warn("ZooKeeper's tick is longer than --tick-time, so leases count on that", "stated", s.config.TickTime, "found", tick)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.clock.tick = tick
+	}
+	return nil
+}
+
+func (c *Config) connect(ctx context.Context, address string) (net.Conn, error) {
+	config, err := c.tlsConfig()
 	if err != nil {
 		return nil, err
 	}
 	if config != nil {
-		return (&tls.Dialer{Config: config}).DialContext(ctx, network, address)
+		return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
 	}
-	return (&net.Dialer{}).DialContext(ctx, network, address)
+	return (&net.Dialer{}).DialContext(ctx, "tcp", address)
 }
 
 func (s *Session) onHandshake(dialed time.Time, timeout time.Duration) {
@@ -102,8 +125,9 @@ func (s *Session) onHandshake(dialed time.Time, timeout time.Duration) {
 		go s.config.Log.Warn("ZooKeeper changed the session timeout to fit its own limits", "asked", s.config.Timeout, "granted", timeout)
 	}
 	s.clock.handshake(dialed, timeout)
-	if err := checkTimeout(timeout, s.config.TickTime); err != nil {
-		s.end(fmt.Errorf("%w: raise the ensemble's maxSessionTimeout, or correct --tick-time", err))
+	if err := checkTimeout(timeout, s.clock.tick); err != nil {
+		s.end(fmt.Errorf("%w: raise --session-timeout and the ensemble's maxSessionTimeout. If that is not its tick, "+
+			"correct --tick-time, or let the servers answer the command conf", err))
 	}
 	s.checkClock()
 	s.connected = true

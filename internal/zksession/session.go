@@ -36,6 +36,10 @@ type Session struct {
 	// released closes once the session has ended and let go of its connection.
 	released chan struct{}
 
+	// tickKnown belongs to the client's goroutine that dials.
+	tickKnown bool
+	// inFlight has a token for each request that the server has yet to answer, other than a heartbeat.
+	inFlight   chan struct{}
 	writes     batcher
 	watches    watchTable
 	newestZxid atomic.Int64
@@ -69,6 +73,7 @@ func newSession(config Config) *Session {
 		config:   config,
 		chroot:   config.Chroot(),
 		clock:    clock{tick: config.TickTime, timeout: MaxTimeout},
+		inFlight: make(chan struct{}, maxInFlight),
 		up:       make(chan struct{}),
 		released: make(chan struct{}),
 		linkErr:  errConnecting,
@@ -79,7 +84,7 @@ func newSession(config Config) *Session {
 }
 
 func (s *Session) open(ctx context.Context) (err error) {
-	servers, err := s.config.servers()
+	servers, err := s.config.Servers()
 	if err != nil {
 		return err
 	}
@@ -207,9 +212,19 @@ func (s *Session) retry(call func() error) error {
 	}
 }
 
-// send makes a call once there is a connection, and sorts its error into the
-// server's answer, ErrUnknownOutcome or ErrEnded.
+// maxInFlight keeps work queued here, where a heartbeat can pass it. A server answers a session's requests in order.
+const maxInFlight = 16
+
+// send is sendNow, in its turn.
 func (s *Session) send(call func() error) error {
+	s.inFlight <- struct{}{}
+	defer func() { <-s.inFlight }()
+	return s.sendNow(call)
+}
+
+// sendNow makes a call once there is a connection, and sorts its error into the
+// server's answer, ErrUnknownOutcome or ErrEnded.
+func (s *Session) sendNow(call func() error) error {
 	if err := s.AwaitConnection(context.Background()); err != nil {
 		return err
 	}

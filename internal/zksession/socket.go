@@ -43,7 +43,7 @@ func newSocket(conn net.Conn, handshakeBy time.Time, newestZxid *atomic.Int64, e
 	s := &socket{Conn: conn, reader: bufio.NewReader(conn), newestZxid: newestZxid, events: events, closed: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.silent = time.AfterFunc(time.Until(handshakeBy), func() { s.fail(errors.New("no answer to the handshake")) })
+	s.silent = time.AfterFunc(time.Until(handshakeBy), func() { s.fail(errSilent) })
 	return s
 }
 
@@ -65,8 +65,8 @@ func (s *socket) Read(p []byte) (n int, err error) {
 // an answer has an id, a zxid and an error, and the greeting a version, the timeout and the session's id.
 func (s *socket) beginFrame() error {
 	head, err := s.reader.Peek(20)
-	if !s.greeted && errors.Is(err, io.EOF) {
-		return errors.New("the server hung up: it has no quorum, has too many clients, expects TLS, or has lost its data")
+	if err != nil && !s.greeted {
+		return explainHangUp(err)
 	}
 	if err != nil {
 		return err
@@ -83,9 +83,24 @@ func (s *socket) beginFrame() error {
 	return nil
 }
 
+const maxGreeting = 1024
+
+var (
+	errSilent       = errors.New("no answer to the handshake")
+	errNotZooKeeper = errors.New("the server does not speak ZooKeeper's client protocol")
+)
+
+// explainHangUp is for an error in place of a server's greeting.
+func explainHangUp(err error) error {
+	if errors.Is(err, io.EOF) {
+		return errors.New("the server hung up: it has no quorum, has too many clients, expects TLS, or has lost its data")
+	}
+	return err
+}
+
 func (s *socket) onGreeting(timeout time.Duration, session uint64) error {
-	if s.leftOfFrame > 1024 {
-		return errors.New("the server does not speak ZooKeeper's client protocol")
+	if s.leftOfFrame > maxGreeting {
+		return errNotZooKeeper
 	}
 	if expired := session == 0; expired {
 		return nil

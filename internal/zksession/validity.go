@@ -107,10 +107,9 @@ func (s *Session) quorumWrite(write func() error) error {
 
 // beat sends heartbeats until the session ends.
 func (s *Session) beat() {
-	gap := heartbeatGap(s.config.TickTime)
 	for {
 		s.mu.Lock()
-		socket := s.socket
+		socket, gap := s.socket, heartbeatGap(s.clock.tick)
 		s.mu.Unlock()
 		select {
 		case <-time.After(gap):
@@ -136,7 +135,7 @@ func (s *Session) heartbeat() error {
 	defer stalled.Stop()
 
 	sent := time.Now()
-	err := s.send(func() error {
+	err := s.sendNow(func() error {
 		if pinned {
 			return s.emptyWrite()
 		}
@@ -157,5 +156,12 @@ func (s *Session) heartbeat() error {
 // patience is how long to wait for a silent server: short enough to try others
 // before the leases run out. The caller holds s.mu.
 func (s *Session) patience() time.Duration {
-	return max(leastValidity(min(s.clock.timeout, s.config.Timeout), s.config.TickTime)/3, time.Second)
+	return max(leastValidity(min(s.clock.timeout, s.config.Timeout), s.clock.tick)/3, time.Second)
+}
+
+// LeastValidity is what ValidFor stays above while all is well, and so the longest outage that the session is sure to survive.
+func (s *Session) LeastValidity() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return leastValidity(s.clock.timeout, s.clock.tick)
 }

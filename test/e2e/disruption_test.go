@@ -62,8 +62,7 @@ func scale(system *cluster.Namespace, kind, component string, replicas int) {
 func TestUpgradeAndNewCertificateDropNoLeaseAndMissNoPod(t *testing.T) {
 	namespace, system := withLock(t), kube.In(t, cluster.System)
 	namespace.Eventually(func() error { return injects(namespace) })
-	api := namespace.Start(cluster.Labelled("holder")).API()
-	lease := api.MustAcquire(t, "db")
+	holder := startHolder(t, namespace, "holder")
 	certificate := func() []byte {
 		var secret corev1.Secret
 		system.Eventually(func() error { return system.Get("zklease-webhook", &secret) })
@@ -78,20 +77,22 @@ func TestUpgradeAndNewCertificateDropNoLeaseAndMissNoPod(t *testing.T) {
 	}
 	stamp := strconv.FormatInt(time.Now().Unix(), 10)
 	testbed.Must(t, kube.Install(cluster.System, "--set-string", "operator.podAnnotations.stamp="+stamp+",zookeeper.podAnnotations.stamp="+stamp))
+	stamps := func(component string) string {
+		return system.Kubectl("get", "pods", "--selector", "app.kubernetes.io/component="+component, "--output", "jsonpath={.items[*].metadata.annotations.stamp}")
+	}
+	if got := stamps("zookeeper"); got != stamp+" "+stamp+" "+stamp {
+		t.Errorf("helm returned before every member was replaced: %s", got)
+	}
 	system.Eventually(func() error {
-		stamps := system.Kubectl("get", "pods", "--output", "jsonpath={.items[*].metadata.annotations.stamp}")
-		if stamps != strings.TrimSpace(strings.Repeat(stamp+" ", 5)) {
-			return fmt.Errorf("not every pod was replaced: %s", stamps)
+		if got := stamps("operator"); got != stamp+" "+stamp {
+			return fmt.Errorf("not every operator was replaced: %s", got)
 		}
 		return nil
 	})
 	testbed.Must(t, misses())
 
-	testbed.Must(t, api.Look(t.Context(), lease.ID).Want(http.StatusOK))
-	api.MustRelease(t, lease.ID)
-	if next := api.MustAcquire(t, "db"); next.Token <= lease.Token {
-		t.Errorf("the token went from %d to %d", lease.Token, next.Token)
-	}
+	mustBeWhole(t, system)
+	holder.mustHaveLostNothing(t)
 }
 
 func TestWithoutTheOperatorOnlyNewLabelledPodsSuffer(t *testing.T) {
@@ -132,7 +133,6 @@ func TestZooKeeperOutageLeavesPodsReady(t *testing.T) {
 		namespace.Eventually(func() error { return api.Look(t.Context(), lease.ID).Want(http.StatusGone) })
 	}()
 
-	// Every member has a new address by now.
 	testbed.Must(t, api.Release(t.Context(), lease.ID).Want(http.StatusGone))
 	during.API().MustAcquire(t, "db")
 	for _, pod := range []*corev1.Pod{before.Object(), during.Object()} {

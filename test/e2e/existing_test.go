@@ -33,7 +33,7 @@ func testExistingEnsemble(t *testing.T) {
 	_, err := admin.Create("/team", nil, 0, zk.DigestACL(zk.PermAll, "team", "password"))
 	testbed.Must(t, err)
 
-	installElsewhere(t, system,
+	installElsewhere(t, kube.Version, system,
 		"--set", "externalZooKeeper.connect="+host+":2281/team",
 		"--set", "externalZooKeeper.credentialsSecret=digest",
 		"--set", "externalZooKeeper.tls.caSecret=server,externalZooKeeper.tls.clientSecret=client",

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -129,6 +130,19 @@ func TestViewAndEditRolesCoverLocks(t *testing.T) {
 	testbed.Must(t, can("view", "list", "dlock"))
 	if can("view", "delete", "dlock") == nil {
 		t.Error("a viewer may delete locks")
+	}
+
+	for user, want := range map[string]bool{"view": false, "auditor": true} {
+		if want {
+			namespace.Kubectl("create", "clusterrolebinding", namespace.Name, "--clusterrole", "view", "--user", user)
+			defer namespace.Kubectl("delete", "clusterrolebinding", namespace.Name)
+		}
+		namespace.Eventually(func() error {
+			if _, err := kube.Kubectl("auth", "can-i", "get", "lease/zklease-operator", "--as", user, "--namespace", cluster.System); (err == nil) != want {
+				return fmt.Errorf("whether %s may read the operator's Lease is not %v", user, want)
+			}
+			return nil
+		})
 	}
 
 	const operator = "system:serviceaccount:" + cluster.System + ":zklease-operator"

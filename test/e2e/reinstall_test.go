@@ -26,6 +26,7 @@ func TestUninstallAndReinstall(t *testing.T) {
 	testbed.Must(t, err)
 	doomed.Kubectl("delete", "namespace", doomed.Name, "--timeout", cluster.Patience.String())
 
+	t.Run("an upgrade from the release", testUpgradeFromTheRelease)
 	t.Run("one ZooKeeper and no webhook", testSidecarByHand)
 	t.Run("an existing ensemble", testExistingEnsemble)
 	t.Run("kustomize", testKustomize)
@@ -46,13 +47,13 @@ func TestUninstallAndReinstall(t *testing.T) {
 }
 
 // installElsewhere installs the chart in system until the test ends.
-func installElsewhere(t *testing.T, system *cluster.Namespace, flags ...string) {
+func installElsewhere(t *testing.T, version cluster.Version, system *cluster.Namespace, flags ...string) {
 	t.Helper()
 	t.Cleanup(func() {
 		_, err := kube.Helm("uninstall", "zklease", "--namespace", system.Name, "--no-hooks")
 		testbed.Must(t, err)
 	})
-	testbed.Must(t, kube.Install(system.Name, append(flags, "--take-ownership", "--set", "operator.replicas=1")...))
+	testbed.Must(t, kube.InstallVersion(version, system.Name, append(flags, "--take-ownership", "--set", "operator.replicas=1")...))
 }
 
 // declareBriefly declares "db", and has its operator remove it before that is uninstalled.
@@ -77,7 +78,7 @@ func mustWork(t *testing.T, spec v1alpha1.DistributedLockSpec) testbed.API {
 // testSidecarByHand runs the pod that the docs give. Two of the three servers that it names do not exist.
 func testSidecarByHand(t *testing.T) {
 	system, namespace := kube.NewNamespace(t), kube.NewNamespace(t)
-	installElsewhere(t, system, "--set", "zookeeper.replicas=1,sidecar.inject=false")
+	installElsewhere(t, kube.Version, system, "--set", "zookeeper.replicas=1,sidecar.inject=false")
 
 	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "sidecar.md"))
 	testbed.Must(t, err)

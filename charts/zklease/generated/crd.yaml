@@ -203,8 +203,9 @@ spec:
               who waits.
             properties:
               conditions:
-                description: Conditions holds Ready, which means usable, never free
-                  or held.
+                description: |-
+                  Conditions holds Ready, which means usable, never free or held; and EnsembleSafe,
+                  which says what is unsafe in ZooKeeper's settings.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -74,6 +74,18 @@ rules:
   - patch
 - apiGroups:
   - ""
+  resourceNames:
+  - zklease-zookeeper-0
+  - zklease-zookeeper-1
+  - zklease-zookeeper-2
+  - zklease-zookeeper-3
+  - zklease-zookeeper-4
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ""
   resources:
   - secrets
   verbs:
@@ -96,6 +108,14 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - apps
+  resourceNames:
+  - zklease-zookeeper
+  resources:
+  - statefulsets
+  verbs:
+  - get
 - apiGroups:
   - coordination.k8s.io
   resources:

@@ -73,7 +73,7 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- define "zklease.connect" -}}
 {{- $members := list }}
 {{- range until (int .root.Values.zookeeper.replicas) }}
-{{- $members = append $members (printf "zklease-zookeeper-%d.zklease-zookeeper.%s.svc:2181" . $.namespace) }}
+{{- $members = append $members (printf "zklease-zookeeper-%d-server.%s.svc:2181" . $.namespace) }}
 {{- end }}
 {{- .root.Values.externalZooKeeper.connect | default (join "," $members) }}
 {{- end }}
@@ -87,8 +87,75 @@ metadata:
   labels: {{- include "zklease.labels" .component | nindent 4 }}
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "zklease.labels" .component | nindent 6 }}
+{{- end }}
+
+{{/* The metadata of a hook's objects. Takes its name, and the hooks on which Helm makes them. */}}
+{{- define "zklease.hookMetadata" -}}
+name: zklease-{{ .name }}
+labels: {{- include "zklease.labels" .name | nindent 2 }}
+annotations:
+  helm.sh/hook: {{ .on }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+{{- end }}
+
+{{/*
+A Job that runs one of the operator's commands, and its rights. Takes the context as root, name and on
+as above, the command's args, the scope Role or ClusterRole, its rules, and the Job's seconds to live.
+*/}}
+{{- define "zklease.hook" -}}
+{{- $namespace := quote .root.Release.Namespace -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "zklease.hookMetadata" . | nindent 2 }}
+  namespace: {{ $namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .scope }}
+metadata:
+  {{- include "zklease.hookMetadata" . | nindent 2 }}
+  {{- if eq .scope "Role" }}
+  namespace: {{ $namespace }}
+  {{- end }}
+rules: {{ .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .scope }}Binding
+metadata:
+  {{- include "zklease.hookMetadata" . | nindent 2 }}
+  {{- if eq .scope "Role" }}
+  namespace: {{ $namespace }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .scope }}, name: zklease-{{ .name }}}
+subjects:
+  - {kind: ServiceAccount, name: zklease-{{ .name }}, namespace: {{ $namespace }}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "zklease.hookMetadata" . | nindent 2 }}
+    helm.sh/hook-weight: "1"
+  namespace: {{ $namespace }}
+spec:
+  activeDeadlineSeconds: {{ .seconds }}
+  template:
+    metadata:
+      labels: {{- include "zklease.labels" .name | nindent 8 }}
+      {{- with .root.Values.operator.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: zklease-{{ .name }}
+      restartPolicy: OnFailure
+      {{- include "zklease.pullSecrets" .root | nindent 6 }}
+      {{- include "zklease.placement" .root.Values.operator | nindent 6 }}
+      containers:
+        - name: {{ .name }}
+          {{- include "zklease.container" .root | nindent 10 }}
+          command: {{ prepend .args "zklease-operator" | toJson }}
 {{- end }}
 
 {{/* Fails on values that would otherwise be ignored. */}}
@@ -102,7 +169,7 @@ spec:
 {{- end }}
 {{- end }}
 {{- with .Values.externalZooKeeper }}
-{{- if and (not .connect) (or .allowedPaths .credentialsSecret .tls.enabled .tls.caSecret .tls.clientSecret (ne .tickTime "2s")) }}
+{{- if and (not .connect) (or .acceptSkipACL .allowedPaths .credentialsSecret .tls.enabled .tls.caSecret .tls.clientSecret (ne .tickTime "2s")) }}
 {{- fail "externalZooKeeper has settings but no connect string: set externalZooKeeper.connect, or remove them" }}
 {{- end }}
 {{- if and .connect (or (ne (int $.Values.zookeeper.replicas) 3) $.Values.zookeeper.networkPolicy.extraClients) }}

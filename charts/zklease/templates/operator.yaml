@@ -49,6 +49,10 @@ spec:
             - --tick-time={{ $external.tickTime }}
             {{- if not $external.connect }}
             - --own-ensemble
+            - --roll-ensemble
+            {{- end }}
+            {{- if $external.acceptSkipACL }}
+            - --accept-skip-acl
             {{- end }}
             {{- range $external.allowedPaths }}
             - {{ print "--allowed-paths=" . | quote }}

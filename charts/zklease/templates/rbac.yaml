@@ -18,6 +18,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $role }}, name: zklease-
 subjects:
   - {kind: ServiceAccount, name: zklease-operator, namespace: {{ quote $.Release.Namespace }}}
 {{- end }}
+{{- /* kubectl zklease reads the leader's Lease, to say when status is stale. */}}
+{{- $seeLeader := "{apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [zklease-operator], verbs: [get]}" }}
 {{- range $role, $verbs := dict "view" "get, list, watch" "edit" "get, list, watch, create, update, patch, delete, deletecollection" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -31,24 +33,28 @@ rules:
   - apiGroups: [zklease.dev]
     resources: [distributedlocks]
     verbs: [{{ $verbs }}]
+  - {{ $seeLeader }}
 {{- end }}
+{{- with .Values.operator.leaseReaders }}
 ---
-# kubectl zklease reads the leader's Lease, to say when status is stale.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: zklease-see-leader
-  namespace: {{ quote .Release.Namespace }}
+  namespace: {{ quote $.Release.Namespace }}
   labels: {{- include "zklease.labels" "roles" | nindent 4 }}
 rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [zklease-operator], verbs: [get]}
+  - {{ $seeLeader }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: zklease-see-leader
-  namespace: {{ quote .Release.Namespace }}
+  namespace: {{ quote $.Release.Namespace }}
   labels: {{- include "zklease.labels" "roles" | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: zklease-see-leader}
 subjects:
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+  {{- range . }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ quote . }}}
+  {{- end }}
+{{- end }}

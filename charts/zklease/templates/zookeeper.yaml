@@ -14,6 +14,25 @@ spec:
   selector: {{- include "zklease.labels" "zookeeper" | nindent 4 }}
   ports:
     - {name: tcp-client, port: 2181}
+{{- range until (int $zookeeper.replicas) }}
+---
+# A member's pod comes back at a new address, which DNS caches hide for half a minute. This one never changes.
+apiVersion: v1
+kind: Service
+metadata:
+  # The pod's own name would resolve to the pod, inside it.
+  name: zklease-zookeeper-{{ . }}-server
+  namespace: {{ quote $.Release.Namespace }}
+  labels: {{- include "zklease.labels" "zookeeper" | nindent 4 }}
+spec:
+  publishNotReadyAddresses: true
+  selector:
+    statefulset.kubernetes.io/pod-name: zklease-zookeeper-{{ . }}
+  ports:
+    - {name: tcp-client, port: 2181}
+    - {name: tcp-quorum, port: 2888}
+    - {name: tcp-election, port: 3888}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -25,8 +44,10 @@ spec:
   serviceName: zklease-zookeeper
   replicas: {{ $zookeeper.replicas }}
   podManagementPolicy: Parallel
-  # Sessions settle between one restart and the next.
-  minReadySeconds: 5
+  # Kubernetes would restart the last member even while another is down, so the operator does it.
+  updateStrategy: {type: OnDelete}
+  # With the probe's delay, this outlasts a DNS cache, for whoever still calls a member by its pod's name.
+  minReadySeconds: 20
   selector:
     matchLabels:
       {{- include "zklease.labels" "zookeeper" | nindent 6 }}
@@ -60,7 +81,6 @@ spec:
               value: >-
                 -Xmx{{ $zookeeper.heap }}
                 -XX:+ExitOnOutOfMemoryError
-                -Djava.security.properties=/config/java.security
                 {{- if $quorum }}
                 -Djava.security.auth.login.config=/quorum/jaas.conf
                 {{- /* FIPS mode, on by default, forbids the digest that members log in with. */}}
@@ -72,7 +92,11 @@ spec:
             - {name: election, containerPort: 3888}
           readinessProbe:
             exec: {command: [bash, -e, /config/status.sh, "^Mode:"]}
-            periodSeconds: 5
+            {{- if $quorum }}
+            # Evictions wait only for this. By the third, DNS has the first member's new address.
+            initialDelaySeconds: 15
+            {{- end }}
+            periodSeconds: 3
             timeoutSeconds: 5
           # Any answer will do: a restart does not bring a lost quorum back.
           livenessProbe:

@@ -48,6 +48,11 @@ spec:
       valueFrom:
         fieldRef:
           fieldPath: metadata.uid
+    - name: ZKLEASE_MEMORY_LIMIT_MIB
+      valueFrom:
+        resourceFieldRef:
+          divisor: 1Mi
+          resource: limits.memory
     - name: ZKLEASE_LISTEN
       value: 127.0.0.1:7171
     - name: ZKLEASE_ZOOKEEPER
@@ -70,6 +75,8 @@ spec:
           - pod
           - copy-cli
           - /zklease
+          - --await
+          - http://127.0.0.1:7171
     name: zklease-sidecar
     ports:
     - containerPort: 9171
@@ -91,16 +98,6 @@ spec:
       runAsUser: 65532
       seccompProfile:
         type: RuntimeDefault
-    startupProbe:
-      exec:
-        command:
-        - zklease
-        - pod
-        - probe
-        - http://127.0.0.1:7171
-      failureThreshold: 120
-      periodSeconds: 1
-      timeoutSeconds: 5
     terminationMessagePolicy: FallbackToLogsOnError
     volumeMounts:
     - mountPath: /zklease

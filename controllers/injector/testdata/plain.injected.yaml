@@ -32,6 +32,11 @@ spec:
       valueFrom:
         fieldRef:
           fieldPath: metadata.uid
+    - name: ZKLEASE_MEMORY_LIMIT_MIB
+      valueFrom:
+        resourceFieldRef:
+          divisor: 1Mi
+          resource: limits.memory
     - name: ZKLEASE_LISTEN
       value: 127.0.0.1:7070
     - name: ZKLEASE_ZOOKEEPER
@@ -52,6 +57,8 @@ spec:
           - pod
           - copy-cli
           - /zklease
+          - --await
+          - http://127.0.0.1:7070
     name: zklease-sidecar
     resources:
       limits:
@@ -70,16 +77,6 @@ spec:
       runAsNonRoot: true
       seccompProfile:
         type: RuntimeDefault
-    startupProbe:
-      exec:
-        command:
-        - zklease
-        - pod
-        - probe
-        - http://127.0.0.1:7070
-      failureThreshold: 120
-      periodSeconds: 1
-      timeoutSeconds: 5
     terminationMessagePolicy: FallbackToLogsOnError
     volumeMounts:
     - mountPath: /zklease

@@ -32,15 +32,23 @@ const (
 type Cluster struct {
 	// Client is an administrator's, and has no cache.
 	Client client.Client
-	// Image is zklease's, which the nodes already have. Chart is the packaged chart's path.
-	Image, Chart string
+	// Version is the one under test, and Released the one that it must upgrade from.
+	Version
+	Released Version
 
 	kubeconfig string
 }
 
+// Version is zklease's image, which the nodes already have, and the path of its chart.
+type Version struct{ Image, Chart string }
+
 // Connect reads hack/e2e.sh's variables. It never falls back to the current context.
 func Connect() (*Cluster, error) {
-	c := &Cluster{kubeconfig: os.Getenv("E2E_KUBECONFIG"), Image: os.Getenv("E2E_IMAGE"), Chart: os.Getenv("E2E_CHART")}
+	c := &Cluster{
+		kubeconfig: os.Getenv("E2E_KUBECONFIG"),
+		Version:    Version{os.Getenv("E2E_IMAGE"), os.Getenv("E2E_CHART")},
+		Released:   Version{os.Getenv("E2E_RELEASED_IMAGE"), os.Getenv("E2E_RELEASED_CHART")},
+	}
 	if c.kubeconfig == "" || c.Image == "" || c.Chart == "" {
 		return nil, errors.New("these tests install and uninstall zklease, so they must be told where: run make e2e")
 	}
@@ -63,9 +71,14 @@ func (c *Cluster) Helm(args ...string) (string, error) { return c.run("helm", ""
 
 // Install installs or upgrades the chart in namespace, with nothing but the image and flags, and waits for it.
 func (c *Cluster) Install(namespace string, flags ...string) error {
+	return c.InstallVersion(c.Version, namespace, flags...)
+}
+
+// InstallVersion is Install for any version.
+func (c *Cluster) InstallVersion(version Version, namespace string, flags ...string) error {
 	_, err := c.Helm(append([]string{
-		"upgrade", "--install", "zklease", c.Chart, "--namespace", namespace, "--create-namespace",
-		"--set", "image.repository=" + c.Image, "--wait", "--timeout", (2 * Patience).String(),
+		"upgrade", "--install", "zklease", version.Chart, "--namespace", namespace, "--create-namespace",
+		"--set", "image.repository=" + version.Image, "--wait", "--timeout", (2 * Patience).String(),
 	}, flags...)...)
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, c.Describe(namespace))
