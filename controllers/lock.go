@@ -49,9 +49,9 @@ type lockReconciler struct {
 type standing struct {
 	// refusal is nil if the lock is usable.
 	refusal *tree.Refusal
-	// published is the definition under the lock's name, if any, and entries are its queues.
+	// published is the definition under the lock's name, if any, and Sample is of its queues.
 	published *zktree.Published
-	entries   []zktree.Entry
+	zktree.Sample
 }
 
 func (r *lockReconciler) setup(ctx context.Context, mgr manager.Manager) error {
@@ -259,19 +259,22 @@ func refuseWhileDraining(resource *v1alpha1.DistributedLock, draining *zktree.Pu
 // sample reads the lock's queues, and clears them of what the dead have left.
 func (r *lockReconciler) sample(nodes *tree.Lock, found *standing) (err error) {
 	began := time.Now()
-	if found.entries, err = nodes.Survey(found.published); err != nil {
+	if found.Sample, err = nodes.Survey(found.published); err != nil {
 		return err
 	}
 	r.queue.adjust(found.published.Ref, func(pace *pace) { pace.cost = time.Since(began) })
 
-	if dead := r.pods.ofEndedPods(found.entries); len(dead) > 0 {
+	if dead := r.pods.ofEndedPods(found.Entries); len(dead) > 0 {
 		if err := nodes.Evict(found.published, dead); err != nil {
 			return err
 		}
 		r.pods.noteEvicted(found.published, dead)
-		if found.entries, err = nodes.Survey(found.published); err != nil {
+		if found.Sample, err = nodes.Survey(found.published); err != nil {
 			return err
 		}
+	}
+	if nodes.Unwatched() {
+		r.queue.soon(found.published.Ref)
 	}
 	return nodes.Tidy(found.published)
 }

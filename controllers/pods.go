@@ -42,14 +42,21 @@ type podWatcher struct {
 	vanished *expiring.Expiring
 
 	mu sync.Mutex
-	// seen is the last sample of each lock that is in use.
-	seen map[lock.Ref]standing
+	// seen is who was in the last sample of each lock that is in use, by pod uid.
+	seen map[lock.Ref]map[string]sighting
+}
+
+// sighting is the little that is kept of a pod's places in one lock, as there can be very many.
+type sighting struct {
+	published *zktree.Published
+	// holders have no Owner.
+	holders []lock.Caller
 }
 
 func newPodWatcher(mgr manager.Manager, steward *steward, queue *lockQueue, recorder events.EventRecorder) *podWatcher {
 	return &podWatcher{
 		cache: mgr.GetCache(), live: mgr.GetAPIReader(), steward: steward, queue: queue, events: recorder, log: steward.log,
-		ended: expiring.NewExpiring(), vanished: expiring.NewExpiring(), seen: map[lock.Ref]standing{},
+		ended: expiring.NewExpiring(), vanished: expiring.NewExpiring(), seen: map[lock.Ref]map[string]sighting{},
 	}
 }
 
@@ -117,7 +124,7 @@ func (w *podWatcher) Reconcile(_ context.Context, pod *corev1.Pod) (reconcile.Re
 		return reconcile.Result{}, err
 	}
 	for _, sighting := range before {
-		for _, holder := range zktree.Occupancy(sighting.entries).Holders {
+		for _, holder := range sighting.holders {
 			if verdict := containers.Judge(holder.Container, holder.Since); verdict.Dead {
 				w.noteFreed(sighting.published, identity, "container", verdict.Why)
 			}
@@ -132,7 +139,7 @@ func (w *podWatcher) remind(ctx context.Context, term *term, found standing) err
 	if found.published == nil || found.published.Redis == nil {
 		return nil
 	}
-	for _, holder := range zktree.Occupancy(found.entries).Holders {
+	for _, holder := range found.Occupancy().Holders {
 		containers, known := w.containers(ctx, holder)
 		if known && containers.Judge(holder.Container, holder.Since).Dead {
 			_, err := term.TellContainers(lock.Pod{Namespace: holder.Namespace, Name: holder.Pod, UID: holder.PodUID}, containers)
@@ -154,28 +161,34 @@ func (w *podWatcher) containers(ctx context.Context, holder lock.Occupant) (zktr
 }
 
 func (w *podWatcher) saw(ref lock.Ref, found standing) {
+	pods, occupancy := map[string]sighting{}, found.Occupancy()
+	for _, entry := range found.Entries {
+		if entry.Note != nil {
+			pods[entry.Note.Pod.UID] = sighting{published: found.published}
+		}
+	}
+	for _, holder := range occupancy.Holders {
+		if pod, known := pods[holder.PodUID]; known {
+			pod.holders = append(pod.holders, lock.Caller{Container: holder.Container, Since: holder.Since})
+			pods[holder.PodUID] = pod
+		}
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(found.entries) == 0 {
+	if len(pods) == 0 {
 		delete(w.seen, ref)
 	} else {
-		w.seen[ref] = found
+		w.seen[ref] = pods
 	}
 }
 
-// sightings returns the last sample of each lock in which a pod had a place, with its entries alone.
-func (w *podWatcher) sightings(podUID string) (found []standing) {
+// sightings returns one for each lock in whose last sample a pod had a place.
+func (w *podWatcher) sightings(podUID string) (found []sighting) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, sample := range w.seen {
-		sighting := standing{published: sample.published}
-		for _, entry := range sample.entries {
-			if entry.Note != nil && entry.Note.Pod.UID == podUID {
-				sighting.entries = append(sighting.entries, entry)
-			}
-		}
-		if len(sighting.entries) > 0 {
-			found = append(found, sighting)
+	for _, pods := range w.seen {
+		if pod, seen := pods[podUID]; seen {
+			found = append(found, pod)
 		}
 	}
 	return found

@@ -155,21 +155,21 @@ func (w *redisWatcher) saw(ref lock.Ref, resource *v1alpha1.DistributedLock, fou
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if inRedis(resource) || found.published != nil && found.published.Redis != nil {
-		w.locks[ref] = len(found.entries) > 0
+		w.locks[ref] = len(found.Entries) > 0 || found.Approximate
 	} else {
 		delete(w.locks, ref)
 	}
 }
 
 // Survey implements tree.Redis. Without a server it finds no one, so that a lock can be deleted after its Redis has gone for good.
-func (w *redisWatcher) Survey(def *lock.Definition) (entries []zktree.Entry, err error) {
+func (w *redisWatcher) Survey(def *lock.Definition, key string) (sample zktree.Sample, err error) {
 	err = w.call(func(ctx context.Context, client *redisstore.Client) error {
 		if err = client.Bar(ctx, def); err == nil {
-			entries, err = client.Survey(ctx, def, "")
+			sample, err = client.Survey(ctx, def, key)
 		}
 		return err
 	})
-	return entries, err
+	return sample, err
 }
 
 // Evict implements tree.Redis.

@@ -65,8 +65,15 @@ func (r *lockReconciler) release(term *term, resource *v1alpha1.DistributedLock,
 	}
 	recall := zktree.Recall{ID: id, Lock: refOf(resource), Key: request.Key, By: fmt.Sprintf("%.256s", request.By)}
 	outcome := v1alpha1.ReleaseOutcome{Message: fmt.Sprintf("pod %s/%s does not hold %s", namespace, request.Pod, what)}
+	entries := found.Entries
+	if found.Approximate {
+		var err error
+		if entries, err = term.Lock(recall.Lock).SurveyKey(found.published, request.Key); err != nil {
+			return outcome, err
+		}
+	}
 	var told *zktree.Note
-	for _, entry := range found.entries {
+	for _, entry := range entries {
 		if note := entry.Note; note == nil || !entry.Granted || entry.Key != request.Key || note.Pod.Name != request.Pod || note.Pod.Namespace != namespace {
 			continue
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/redisstore"
-	"github.com/zklease/zklease/internal/zktree"
 )
 
 // report writes the lock's status if it has changed, and its turn has come.
@@ -93,14 +92,14 @@ func (r *lockReconciler) describe(ctx context.Context, resource *v1alpha1.Distri
 				status.Path = redisstore.Prefix(found.published.Ref)
 			}
 		}
-		r.describeQueue(ctx, resource, zktree.Occupancy(found.entries))
+		r.describeQueue(ctx, resource, found.Occupancy())
 	}
 	return *meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 }
 
 func (r *lockReconciler) describeQueue(ctx context.Context, resource *v1alpha1.DistributedLock, occupancy lock.Occupancy) {
 	status := &resource.Status
-	status.Held, status.Waiting = int32(occupancy.Held()), int32(len(occupancy.Waiters))
+	status.Held, status.Waiting, status.Approximate = int32(occupancy.Held()), int32(occupancy.Waiting()), occupancy.Approximate
 	status.Holders, status.Waiters = contenders(occupancy.Holders, resource.Namespace), contenders(occupancy.Waiters, resource.Namespace)
 	for i := range status.Holders {
 		status.Holders[i].Suspect = r.pods.suspicion(ctx, occupancy.Holders[i])
@@ -113,7 +112,9 @@ func (r *lockReconciler) describeQueue(ctx context.Context, resource *v1alpha1.D
 			status.Holder += " (suspect)"
 		}
 	}
-	if more := len(occupancy.Holders) - 1; more > 0 {
+	if more := len(occupancy.Holders) - 1; occupancy.MoreHeld > 0 {
+		status.Holder = strings.TrimSpace(fmt.Sprintf("%s +~%d", status.Holder, more+occupancy.MoreHeld))
+	} else if more > 0 {
 		status.Holder += fmt.Sprintf(" +%d", more)
 	}
 }

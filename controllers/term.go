@@ -83,6 +83,7 @@ func (s *steward) serve(ctx context.Context, session *zksession.Session) error {
 				err = term.PruneNamespaces()
 			}
 		case <-expiry:
+			term.ShedWatches()
 			err = errTermOver
 		case <-markerDisturbed:
 			err = errTermOver

@@ -3,32 +3,36 @@ package sidecar
 import (
 	"context"
 	"log/slog"
-	"net"
 	"net/http"
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/version"
+	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/httpapi"
 	"github.com/zklease/zklease/sidecar/lease"
 	"github.com/zklease/zklease/sidecar/metrics"
 	"github.com/zklease/zklease/sidecar/turns"
 )
 
+// maxHeaderBytes lets a query that is somewhat too long through, to be told of the API's limit.
+const maxHeaderBytes = 96 << 10
+
 // Server is the part of a sidecar that is the same on any store.
 type Server struct {
 	Leases *lease.Table
 	API    http.Handler
 
+	budget *budget.Budget
 	turns  *turns.Store
 	listen string
 	log    *slog.Logger
 }
 
-// NewServer returns a server that will listen on the given address.
-func NewServer(store lock.Store, pod lock.Pod, listen string, log *slog.Logger) *Server {
-	s := &Server{turns: turns.New(store), listen: listen, log: log}
-	s.Leases = lease.NewTable(s.turns, pod.Namespace+"/"+pod.Name+"@"+listen, log)
+// NewServer returns a server that will listen on the given address, and stay within memoryLimit bytes.
+func NewServer(store lock.Store, pod lock.Pod, listen string, memoryLimit int, log *slog.Logger) *Server {
+	s := &Server{budget: budget.New(memoryLimit), turns: turns.New(store), listen: listen, log: log}
+	s.Leases = lease.NewTable(s.turns, s.budget, pod.Namespace+"/"+pod.Name+"@"+listen, log)
 	s.API = httpapi.New(store, s.Leases, pod.Namespace)
 	return s
 }
@@ -36,26 +40,34 @@ func NewServer(store lock.Store, pod lock.Pod, listen string, log *slog.Logger) 
 // Serve answers with api, which is s.API or a wrapping of it, until ctx ends.
 // Holders are then told that their leases are lost, and waiters fail.
 func (s *Server) Serve(ctx context.Context, api http.Handler, metricsListen string) error {
-	handlers := map[string]http.Handler{s.listen: api}
+	var servers []*http.Server
+	defer func() { s.shutDown(servers) }()
+	failed := make(chan error, 2)
+	serve := func(address string, handler http.Handler, within *budget.Budget) error {
+		server := &http.Server{
+			Handler: handler, ReadHeaderTimeout: time.Minute, MaxHeaderBytes: maxHeaderBytes,
+			ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		}
+		listener, err := within.Listen(ctx, address, server, httpapi.Refuse)
+		if err != nil {
+			return err
+		}
+		servers = append(servers, server)
+		go func() { failed <- server.Serve(listener) }()
+		s.log.Info("listening", "address", listener.Addr().String(), "version", version.Version)
+		return nil
+	}
 	if metricsListen != "" {
 		health := http.NewServeMux()
 		health.HandleFunc("/healthz", httpapi.Healthz)
 		health.Handle("/metrics", metrics.Observe(s.Leases, s.turns))
-		handlers[metricsListen] = health
-	}
-	var servers []*http.Server
-	defer func() { s.shutDown(servers) }()
-
-	failed := make(chan error, len(handlers))
-	for address, handler := range handlers {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err != nil {
+		// Other pods can reach this port, so it has a budget of its own, and the least.
+		if err := serve(metricsListen, health, budget.New(0)); err != nil {
 			return err
 		}
-		server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)}
-		servers = append(servers, server)
-		go func() { failed <- server.Serve(listener) }()
-		s.log.Info("listening", "address", listener.Addr().String(), "version", version.Version)
+	}
+	if err := serve(s.listen, api, s.budget); err != nil {
+		return err
 	}
 	select {
 	case err := <-failed:

@@ -2,6 +2,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/zklease/zklease/internal/redisstore"
 	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zkstore"
+	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/httpapi"
 	"github.com/zklease/zklease/sidecar/mailbox"
 )
@@ -26,6 +28,7 @@ const DefaultListen = "127.0.0.1:7070"
 // Config is the sidecar's settings.
 type Config struct {
 	Listen, MetricsListen string
+	MemoryLimitMiB        int
 	Pod                   lock.Pod
 	ZooKeeper             zksession.Config
 }
@@ -36,11 +39,14 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	hostname, _ := os.Hostname()
 	flags.StringVar(&c.Listen, "listen", DefaultListen, "loopback address of the API")
 	flags.StringVar(&c.MetricsListen, "metrics-listen", "", "address of /healthz and /metrics (default off)")
+	flags.IntVar(&c.MemoryLimitMiB, "memory-limit-mib", budget.DefaultMemoryLimit>>20, "the container's memory limit; requests that would not fit in it are refused")
 	flags.StringVar(&c.Pod.Namespace, "namespace", "default", "this pod's namespace")
 	flags.StringVar(&c.Pod.Name, "pod", hostname, "this pod's name, for status")
 	flags.StringVar(&c.Pod.UID, "pod-uid", "", "this pod's uid, by which the operator frees its locks when it has ended")
 	c.ZooKeeper.AddFlags(flags)
 }
+
+func (c *Config) memoryLimit() int { return cmp.Or(c.MemoryLimitMiB<<20, budget.DefaultMemoryLimit) }
 
 func (c *Config) validate() error {
 	if _, _, err := net.SplitHostPort(c.Listen); err != nil || !httpapi.IsLoopback(c.Listen) {
@@ -48,6 +54,9 @@ func (c *Config) validate() error {
 	}
 	if !httpapi.IsNamespace(c.Pod.Namespace) {
 		return fmt.Errorf("--namespace is %q: give the name of a Kubernetes namespace", c.Pod.Namespace)
+	}
+	if c.MemoryLimitMiB < 0 || c.MemoryLimitMiB > 1<<25 {
+		return fmt.Errorf("--memory-limit-mib is %d: give the container's memory limit in MiB, such as 256", c.MemoryLimitMiB)
 	}
 	if c.Pod.Name == "" {
 		return errors.New("--pod is empty: give this pod's name")
@@ -68,7 +77,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 	store := zkstore.New(keeper, config.Pod, log)
 	withRedis := redisstore.New(store, config.Pod, config.ZooKeeper.Timeout, log)
 	defer withRedis.Close()
-	server := NewServer(withRedis, config.Pod, config.Listen, log)
+	server := NewServer(withRedis, config.Pod, config.Listen, config.memoryLimit(), log)
 
 	// The store stops last, so that waiters can leave their queues.
 	storeCtx, stopStore := context.WithCancel(context.WithoutCancel(ctx))

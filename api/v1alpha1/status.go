@@ -75,6 +75,11 @@ type DistributedLockStatus struct {
 	// +optional
 	Waiting int32 `json:"waiting"`
 
+	// Approximate means that the lock is too large to read whole. Held and Waiting are then
+	// estimates, and the holders and waiters are the oldest of those that were read.
+	// +optional
+	Approximate bool `json:"approximate,omitempty"`
+
 	// Holder names the oldest holder, and says how many more there are.
 	// +optional
 	Holder string `json:"holder,omitempty"`

@@ -23,7 +23,7 @@ func main() {
 	config.AddFlags(pflag.CommandLine)
 	dir := pflag.String("profile", ".", "directory for the profiles")
 	pflag.Parse()
-	sidecar.TuneRuntime()
+	config.TuneRuntime()
 	if err := run(config, filepath.Join(*dir, config.Pod.Name)); err != nil {
 		log.Fatal(err)
 	}

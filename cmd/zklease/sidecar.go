@@ -23,7 +23,7 @@ func sidecarCommand() *cobra.Command {
 			if err := envflag.Apply(command.Flags()); err != nil {
 				return err
 			}
-			sidecar.TuneRuntime()
+			config.TuneRuntime()
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return sidecar.Run(ctx, config, slog.New(slog.NewJSONHandler(os.Stderr, nil)))

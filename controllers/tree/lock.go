@@ -24,6 +24,7 @@ type Lock struct {
 
 	// audited is the lock's fingerprint when all was last found in order.
 	audited string
+	keys    keyPages
 }
 
 // Lock returns the lock of that name, whether it exists or not. It stays in memory until it is retired.
@@ -31,12 +32,13 @@ func (t *Tree) Lock(ref lock.Ref) *Lock {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.locks[ref] == nil {
-		t.locks[ref] = &Lock{tree: t, ref: ref, view: view{session: t.session, reads: map[readKey]*read{}}}
+		t.locks[ref] = &Lock{tree: t, ref: ref, view: view{tree: t, reads: map[readKey]*read{}}}
 	}
 	return t.locks[ref]
 }
 
 func (l *Lock) forget() {
+	l.view.change(func() { clear(l.view.reads) })
 	l.tree.mu.Lock()
 	defer l.tree.mu.Unlock()
 	delete(l.tree.locks, l.ref)
@@ -76,7 +78,7 @@ func (l *Lock) Published() (*zktree.Published, error) {
 // Publish brings the lock's definition, nodes and ACLs in line with want, whose
 // ACL it fills in. Unless something has changed, it does not call ZooKeeper.
 func (l *Lock) Publish(want *zktree.Published) error {
-	want.ACL = l.tree.contenders(want)
+	want.ACL, l.view.focus = l.tree.contenders(want), want
 	if err := l.tree.claim(want); err != nil {
 		return err
 	}
@@ -109,13 +111,23 @@ func (l *Lock) fingerprint(want *zktree.Published) (string, error) {
 	}
 	var text []byte
 	for _, node := range append(lastingDirs(want), zktree.DefinitionPath(l.ref)) {
-		listing, err := l.view.listing(node)
+		stat, err := l.stat(want, node)
 		if err != nil {
 			return "", err
 		}
-		text = fmt.Appendln(text, listing.stat.Czxid, listing.stat.Aversion, listing.stat.DataLength)
+		text = fmt.Appendln(text, stat.Czxid, stat.Aversion, stat.DataLength)
 	}
 	return string(text) + path.Base(zktree.StampPath(l.ref, want.Encode())), nil
+}
+
+// stat takes a lasting node's from the listing that a sample needs anyway, unless its children are keys, which can be too many.
+func (l *Lock) stat(published *zktree.Published, node string) (*zk.Stat, error) {
+	if published.Keyed && node == published.Path {
+		_, stat, err := l.view.Get(node)
+		return stat, err
+	}
+	listing, err := l.view.listing(node)
+	return listing.stat, err
 }
 
 // isCurrent reports whether the definition is published, with its stamp and no other.
@@ -173,7 +185,7 @@ func (l *Lock) makeDirs(want *zktree.Published) error {
 		above = want.ACL
 	}
 	for _, dir := range lastingDirs(want) {
-		_, err := l.view.listing(dir)
+		_, err := l.stat(want, dir)
 		if errors.Is(err, zk.ErrNoNode) {
 			err = l.tree.session.Ensure(dir, want.ACL, above)
 		}
@@ -190,40 +202,6 @@ func (l *Lock) store(want *zktree.Published, stored stored) error {
 		return err
 	}
 	return want.Publish(l.tree.session, stored.version, l.tree.readers(want), l.tree.fence)
-}
-
-// Survey reads who is in the lock's queues, and leaves watches that fire when that changes.
-func (l *Lock) Survey(published *zktree.Published) ([]zktree.Entry, error) {
-	l.view.compact()
-	if published.Redis != nil {
-		return l.tree.config.Redis.Survey(&published.Definition)
-	}
-	return zktree.Survey(&l.view, published, "")
-}
-
-// surveySurely misses no one who stays throughout. One survey can, because a downgrade swaps a ticket's node.
-func (l *Lock) surveySurely(published *zktree.Published) ([]zktree.Entry, error) {
-	first, err := l.Survey(published)
-	if err != nil {
-		return nil, err
-	}
-	second, err := l.Survey(published)
-	return append(first, second...), err
-}
-
-// sites lists where a lock has queues.
-func (l *Lock) sites(published *zktree.Published) ([]zktree.Site, error) {
-	if !published.Keyed {
-		return []zktree.Site{published.Site("")}, nil
-	}
-	names, _, err := l.view.Children(published.Path)
-	var sites []zktree.Site
-	for _, name := range names {
-		if key, ok := zktree.UnescapeKey(name); ok {
-			sites = append(sites, published.Site(key))
-		}
-	}
-	return sites, ignore(err, zk.ErrNoNode)
 }
 
 // queues lists the parents of a site's lock nodes.

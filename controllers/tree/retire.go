@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"errors"
 	"path"
 	"slices"
 
@@ -21,13 +22,10 @@ func (l *Lock) Retire() (draining *zktree.Published, err error) {
 		if err := l.store(published, stored); err != nil {
 			return nil, err
 		}
-		entries, err := l.surveySurely(published)
-		if err != nil {
-			return nil, err
-		}
-		// Deletion does not bind foreign clients, who might never stop.
-		if slices.ContainsFunc(entries, func(entry zktree.Entry) bool { return entry.Note != nil || !published.Open }) {
+		if err := l.sweepOut(published); errors.Is(err, errOccupied) {
 			return published, nil
+		} else if err != nil {
+			return nil, err
 		}
 		if err := l.removeDirs(published); err != nil {
 			return nil, err
@@ -46,10 +44,31 @@ func (l *Lock) Retire() (draining *zktree.Published, err error) {
 	return nil, nil
 }
 
-func (l *Lock) removeDirs(published *zktree.Published) error {
-	if err := l.Tidy(published); err != nil {
+var errOccupied = errors.New("the lock still has holders or waiters")
+
+// sweepOut removes the keys of a lock that grants nothing more, or fails with errOccupied.
+func (l *Lock) sweepOut(published *zktree.Published) error {
+	// Deletion does not bind foreign clients, who might never stop.
+	bound := func(entry zktree.Entry) bool { return entry.Note != nil || !published.Open }
+	// A sample mostly settles it, at a fraction of the cost.
+	sample, err := l.Survey(published)
+	switch {
+	case err != nil:
 		return err
+	case slices.ContainsFunc(sample.Entries, bound), published.Redis != nil && sample.Approximate:
+		return errOccupied
+	case published.Redis != nil:
+		return nil
 	}
+	return l.walk(published, func(keys []string, entries []zktree.Entry) error {
+		if slices.ContainsFunc(entries, bound) {
+			return errOccupied
+		}
+		return l.tidy(published, keys)
+	})
+}
+
+func (l *Lock) removeDirs(published *zktree.Published) error {
 	dirs := lastingDirs(published)
 	slices.Reverse(dirs)
 	for dir := path.Dir(published.Path); dir != "/" && !Within(dir, zktree.Root); dir = path.Dir(dir) {

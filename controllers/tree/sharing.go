@@ -25,27 +25,49 @@ func (l *Lock) correctACLs(want *zktree.Published) (settled bool, err error) {
 		})
 	}
 
-	entries, err := l.surveySurely(want)
-	if err != nil {
-		return false, err
-	}
-	sites, err := l.sites(want)
-	if err != nil {
-		return false, err
-	}
-	nodes := []string{want.Path}
-	for _, site := range sites {
-		nodes = append(nodes, site.Dirs()...)
+	if done, err := l.isLargeAndInOrder(want); done || err != nil {
+		return done, err
 	}
 	var dropped []string
-	for _, entry := range entries {
-		nodes = append(nodes, entry.Paths...)
-		if entry.Note != nil && !slices.Contains(users(want), entry.Note.Pod.Namespace) {
-			dropped = append(dropped, entry.Note.Pod.Namespace)
-		}
+	set := func(nodes []string) error {
+		dropped = distinct(dropped)
+		acl := slices.Concat(want.ACL, l.tree.allow(permDrain, dropped...))
+		return inParallel(distinct(nodes), func(node string) error { return l.tree.setACL(node, acl) })
 	}
-	acl := slices.Concat(want.ACL, l.tree.allow(permDrain, distinct(dropped)...))
-	return len(dropped) == 0, inParallel(distinct(nodes), func(node string) error { return l.tree.setACL(node, acl) })
+	err = l.walk(want, func(keys []string, entries []zktree.Entry) error {
+		var nodes []string
+		if want.Keyed {
+			for _, key := range keys {
+				nodes = append(nodes, want.Site(key).Dirs()...)
+			}
+		}
+		for _, entry := range entries {
+			nodes = append(nodes, entry.Paths...)
+			if entry.Note != nil && !slices.Contains(users(want), entry.Note.Pod.Namespace) {
+				dropped = append(dropped, entry.Note.Pod.Namespace)
+			}
+		}
+		return set(nodes)
+	})
+	if err != nil {
+		return false, err
+	}
+	// These go last, so that they are the record that the rest is done.
+	return len(dropped) == 0, set(lastingDirs(want))
+}
+
+// isLargeAndInOrder spares a routine audit the nodes that come and go, where those are many.
+func (l *Lock) isLargeAndInOrder(want *zktree.Published) (bool, error) {
+	const many = 100
+	children := 0
+	for _, dir := range lastingDirs(want) {
+		acl, stat, err := l.tree.session.ACL(dir)
+		if err != nil || !slices.Equal(acl, want.ACL) {
+			return false, ignore(err, zk.ErrNoNode)
+		}
+		children += int(stat.NumChildren)
+	}
+	return children > many, nil
 }
 
 func distinct(items []string) []string {

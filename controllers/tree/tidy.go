@@ -11,14 +11,13 @@ import (
 	"github.com/zklease/zklease/internal/zktree"
 )
 
-// Tidy sweeps up the keys that no one uses, which a crash leaves behind, and
-// makes empty queues anew when they have used half of their suffixes.
-func (l *Lock) Tidy(published *zktree.Published) error {
-	sites, err := l.sites(published)
-	if err != nil {
-		return err
-	}
-	return inParallel(sites, func(site zktree.Site) error {
+// Tidy sweeps up the keys that no one uses, which a crash leaves behind, and makes empty
+// queues anew when they have used half of their suffixes. It covers what the last survey did.
+func (l *Lock) Tidy(published *zktree.Published) error { return l.tidy(published, l.keys.untidy) }
+
+func (l *Lock) tidy(published *zktree.Published, keys []string) error {
+	return inParallel(keys, func(key string) error {
+		site := published.Site(key)
 		unused := true
 		var worn []string
 		for _, queue := range queues(site) {

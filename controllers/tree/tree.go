@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-zookeeper/zk"
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/internal/lock"
@@ -30,7 +32,7 @@ type Config struct {
 
 // Redis has the queues of the locks whose definitions name it.
 type Redis interface {
-	Survey(*lock.Definition) ([]zktree.Entry, error)
+	Survey(def *lock.Definition, key string) (zktree.Sample, error)
 	Evict(*lock.Definition, []zktree.Entry) error
 }
 
@@ -48,6 +50,9 @@ type Tree struct {
 	operator zk.ACL
 	// fence is part of every write, and fails once another operator has taken over.
 	fence zksession.Op
+	// watched counts the reads that the locks' views keep, and unwatched paces the others.
+	watched   atomic.Int64
+	unwatched *rate.Limiter
 
 	mu    sync.Mutex
 	locks map[lock.Ref]*Lock
@@ -82,6 +87,7 @@ func TakeOver(session *zksession.Session, config Config, stillLeader func() erro
 		locks:    map[lock.Ref]*Lock{},
 		claims:   newClaims(),
 
+		unwatched:      rate.NewLimiter(unwatchedRate, pageSize),
 		namespacesKept: map[string]bool{},
 	}
 	data, stat, err := t.readRoot()

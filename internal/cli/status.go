@@ -71,7 +71,11 @@ func showLock(ctx context.Context, sidecar *client.Client, wanted client.Lock, a
 	if asJSON {
 		return printJSON(status)
 	}
-	fmt.Printf("%s/%s: %s, %d held, %d waiting\n", status.Namespace, status.Name, kind(status.Definition), status.Held, len(status.Waiters))
+	about := ""
+	if status.Approximate {
+		about = "about "
+	}
+	fmt.Printf("%s/%s: %s, %s%d held, %d waiting\n", status.Namespace, status.Name, kind(status.Definition), about, status.Held, status.Waiting)
 	var rows [][]string
 	for i, o := range slices.Concat(status.Holders, status.Waiters) {
 		state, pod := "holds", o.Pod

@@ -21,6 +21,7 @@ import (
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/memstore"
 	"github.com/zklease/zklease/sidecar"
+	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/httpapi"
 )
 
@@ -69,7 +70,7 @@ func (c *config) serve(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	pod := lock.Pod{Namespace: c.namespace, Name: "dev"}
-	server := sidecar.NewServer(locks.Store(pod), pod, c.listen, log)
+	server := sidecar.NewServer(locks.Store(pod), pod, c.listen, budget.DefaultMemoryLimit, log)
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return server.Serve(ctx, guard(withLosses(server.API, server.Leases), c.listen, log), c.metricsListen)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -154,6 +155,8 @@ func (o *statusOptions) report(ctx context.Context, locks []v1alpha1.Distributed
 	switch err := o.checkOperator(ctx, operatorLease); {
 	case errors.Is(err, errOperatorDown):
 		r.Stale, r.Warning = true, fmt.Sprintf("%v, so this status is stale. Locks still work.", err)
+	case apierrors.IsForbidden(err):
+		r.Warning = "cannot tell whether the operator is keeping this status up to date, since you may not read its Lease: the chart's operator.leaseReaders allows that"
 	case err != nil:
 		r.Warning = fmt.Sprintf("cannot tell whether the operator is keeping this status up to date: %v", err)
 	}

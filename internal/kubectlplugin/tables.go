@@ -45,7 +45,9 @@ func printTables(out io.Writer, locks []lockReport, withNamespace bool) error {
 		for _, waiter := range status.Waiters {
 			queue = append(queue, row(name, "waits", waiter))
 		}
-		if listed < status.Held || len(status.Waiters) < int(status.Waiting) {
+		if status.Approximate {
+			notes = append(notes, name+" is too large to read whole: the counts are estimates, and only some holders and waiters are listed")
+		} else if listed < status.Held || len(status.Waiters) < int(status.Waiting) {
 			notes = append(notes, fmt.Sprintf("%s: only the oldest %d holders and waiters are listed", name, v1alpha1.MaxListed))
 		}
 	}

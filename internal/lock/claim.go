@@ -21,6 +21,24 @@ type Claim struct {
 	MayLinger bool
 	// Party, if set, says who uses the place now, for status. It returns the same pointer until that changes.
 	Party func() *Party
+	// Charge, if set, is what the claim was admitted on.
+	Charge Charge
+}
+
+// Charge is a share of what a sidecar can bear. It stays taken while anyone retains it.
+type Charge interface {
+	Retain()
+	Release()
+}
+
+// Retain keeps the claim's charge until done is called. It is for a store's work
+// that can outlast the caller, such as a node that has yet to be deleted.
+func (c *Claim) Retain() (done func()) {
+	if c.Charge == nil {
+		return func() {}
+	}
+	c.Charge.Retain()
+	return c.Charge.Release
 }
 
 // Caller describes who asked. It is for display and confers nothing. The JSON form is stored.

@@ -47,6 +47,8 @@ type Definition struct {
 
 	// Outdated closes once this revision may no longer be the current one.
 	Outdated <-chan struct{} `json:"-"`
+	// PathBytes, if set, is the most that a claim adds to the paths of its pod's ZooKeeper session.
+	PathBytes func(key string, permits int) int `json:"-"`
 }
 
 // IsOutdated reports whether the definition must be looked up again before it is relied on.

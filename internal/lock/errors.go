@@ -15,7 +15,7 @@ var (
 	ErrDeleted       = errors.New("the lock was deleted")
 	ErrLost          = errors.New("the lease was lost")
 	ErrTooLarge      = errors.New("the request is too large")
-	ErrTooMany       = errors.New("too many leases and waiters")
+	ErrTooMany       = errors.New("the sidecar is full")
 	ErrUnavailable   = errors.New("the store is out of reach")
 )
 

@@ -22,6 +22,7 @@ type Store interface {
 	// the lock changes. Whatever the failure, the claim's place is given up.
 	Acquire(ctx context.Context, claim Claim) (Grant, error)
 	// Occupancy says who holds a lock and who waits. On a keyed lock, the empty key means every key.
+	// Of a large lock it reads only a part, so as to answer before ctx ends.
 	Occupancy(ctx context.Context, ref Ref, key string) (Occupancy, error)
 	// Reachable returns nil, or an ErrUnavailable with the cause. It does not block.
 	Reachable() error
@@ -45,6 +46,19 @@ type Grant interface {
 type Occupancy struct {
 	Holders []Occupant
 	Waiters []Occupant
+	Unlisted
+}
+
+// Unlisted is the part of a lock that was too large to read.
+type Unlisted struct {
+	MoreHeld, MoreWaiting int
+	// Approximate is set if there is such a part. Its counts take each place in a queue for one caller, and each key for one holder.
+	Approximate bool
+}
+
+// Add counts more of it.
+func (u *Unlisted) Add(held, waiting int) {
+	u.MoreHeld, u.MoreWaiting, u.Approximate = u.MoreHeld+held, u.MoreWaiting+waiting, u.Approximate || held+waiting > 0
 }
 
 // Occupant is one holder or waiter.
@@ -78,12 +92,15 @@ func (o Occupant) String() string {
 
 // Held counts the permits in use on a semaphore, and the holders of any other lock.
 func (o Occupancy) Held() int {
-	held := 0
+	held := o.MoreHeld
 	for _, holder := range o.Holders {
 		held += max(holder.Permits, 1)
 	}
 	return held
 }
+
+// Waiting counts the waiters.
+func (o Occupancy) Waiting() int { return len(o.Waiters) + o.MoreWaiting }
 
 // Pod identifies the pod that a store acts for.
 type Pod struct {

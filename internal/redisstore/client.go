@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -90,34 +89,6 @@ func (c *Client) Check(ctx context.Context) error {
 	}
 	// An ACL user has no channels unless it is given some, and then no waiter would be woken.
 	return c.unavailable(cmp.Or(queueScript.Load(ctx, c.redis).Err(), c.redis.Publish(ctx, wakeChannel, "").Err()))
-}
-
-// Survey reads a lock's queue in order, or those of all its keys if key is empty. An entry's one
-// path is its ticket's id. On the way it removes the tickets that have expired.
-func (c *Client) Survey(ctx context.Context, def *lock.Definition, key string) ([]zktree.Entry, error) {
-	pipe := c.redis.Pipeline()
-	now, all := pipe.Time(ctx), pipe.HGetAll(ctx, ticketsKey(def.Ref))
-	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, c.unavailable(err)
-	}
-	var records []record
-	var expired []zktree.Entry
-	for id, text := range all.Val() {
-		switch r, ok := parseRecord(id, text); {
-		case !ok || key != "" && r.Key != key:
-		case r.expires.After(now.Val()):
-			records = append(records, r)
-		default:
-			expired = append(expired, r.Entry)
-		}
-	}
-	slices.SortFunc(records, func(a, b record) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.token, b.token)) })
-	entries := make([]zktree.Entry, len(records))
-	for i, r := range records {
-		entries[i] = r.Entry
-		entries[i].Granted = i == 0 || r.Key != records[i-1].Key
-	}
-	return entries, c.remove(ctx, def, expired, stepSweep)
 }
 
 // Evict removes the tickets of holders and waiters that are known to be dead, and wakes the next.

@@ -81,9 +81,9 @@ func TestTheDocumentedUserCanDoAllOverTLS(t *testing.T) {
 	if diff := cmp.Diff([]lock.Ref{s.def.Ref}, used); diff != "" {
 		t.Fatal(diff)
 	}
-	entries, err := s.client.Survey(t.Context(), s.def, "")
+	sample, err := s.client.Survey(t.Context(), s.def, "")
 	testbed.Must(t, err)
-	testbed.Must(t, s.client.Evict(t.Context(), s.def, entries[:1]))
+	testbed.Must(t, s.client.Evict(t.Context(), s.def, sample.Entries[:1]))
 	testbed.Must(t, granted().Release(t.Context()))
 	s.awaitLoss(held)
 

@@ -49,12 +49,16 @@ func Prefix(ref lock.Ref) string { return "zklease:" + ref.Namespace + ":" + ref
 
 func ticketsKey(ref lock.Ref) string { return Prefix(ref) + "tickets" }
 
+func lockKey(ref lock.Ref, key string) string { return Prefix(ref) + "lock:" + key }
+
+func queueKey(ref lock.Ref, key string) string { return Prefix(ref) + "queue:" + key }
+
 func closedKey(def *lock.Definition) string { return Prefix(def.Ref) + "closed:" + def.UID }
 
 // takeStep adds a call of queue.lua to a pipeline.
 func takeStep(ctx context.Context, pipe redis.Pipeliner, def *lock.Definition, key, step, id string, ttl time.Duration, note []byte) *redis.Cmd {
 	p := Prefix(def.Ref)
-	keys := []string{p + "lock:" + key, p + "queue:" + key, ticketsKey(def.Ref), p + "token", closedKey(def), p + "fled:" + id}
+	keys := []string{lockKey(def.Ref, key), queueKey(def.Ref, key), ticketsKey(def.Ref), p + "token", closedKey(def), p + "fled:" + id}
 	return queueScript.EvalSha(ctx, pipe, keys, step, id, ttl.Milliseconds(), note)
 }
 

@@ -95,9 +95,9 @@ func (p *pod) queue(place int) func() lock.Grant {
 func (s *site) awaitTickets(count int) {
 	s.Helper()
 	testbed.Eventually(s, func() error {
-		entries, err := s.client.Survey(s.Context(), s.def, "")
-		if err == nil && len(entries) != count {
-			return fmt.Errorf("the lock has %d tickets, want %d", len(entries), count)
+		sample, err := s.client.Survey(s.Context(), s.def, "")
+		if err == nil && len(sample.Entries) != count {
+			return fmt.Errorf("the lock has %d tickets, want %d", len(sample.Entries), count)
 		}
 		return err
 	})

@@ -85,6 +85,7 @@ func (l *link) enqueue(t *ticket) {
 func (l *link) forget(t *ticket) {
 	if !timing.Fired(t.removed) {
 		delete(l.tickets, t.id)
+		t.uncharge()
 		close(t.removed)
 		t.lose(nil)
 	}

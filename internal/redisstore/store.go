@@ -85,8 +85,8 @@ func (s *Store) Occupancy(ctx context.Context, ref lock.Ref, key string) (lock.O
 	s.mu.Lock()
 	l := s.link(*def.Redis)
 	s.mu.Unlock()
-	entries, err := l.Survey(ctx, def, key)
-	return zktree.Occupancy(entries), err
+	sample, err := l.Survey(ctx, def, key)
+	return sample.Occupancy(), err
 }
 
 // Acquire implements lock.Store.

@@ -233,10 +233,10 @@ func TestKeysKeepTheirBytesInASurvey(t *testing.T) {
 		_, err := a.acquire(testbed.Patience, lock.Claim{Key: key})
 		testbed.Must(t, err)
 	}
-	entries, err := s.client.Survey(t.Context(), s.def, "")
+	sample, err := s.client.Survey(t.Context(), s.def, "")
 	testbed.Must(t, err)
 	var held []string
-	for _, entry := range entries {
+	for _, entry := range sample.Entries {
 		if entry.Granted {
 			held = append(held, entry.Key)
 		}

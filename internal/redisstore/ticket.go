@@ -24,13 +24,15 @@ var (
 
 // ticket is a place in a queue and then, once it is granted, a lock.Grant.
 type ticket struct {
-	link    *link
-	id      string
-	claim   lock.Claim
-	party   func() *lock.Party
-	created time.Time
-	ctx     context.Context
-	lose    context.CancelCauseFunc
+	link  *link
+	id    string
+	claim lock.Claim
+	party func() *lock.Party
+	// uncharge is called when the ticket is out of the server.
+	uncharge func()
+	created  time.Time
+	ctx      context.Context
+	lose     context.CancelCauseFunc
 	// These close at the server's first answer, at the grant, and when the ticket is out of the server.
 	answered, granted, removed chan struct{}
 
@@ -60,7 +62,7 @@ type ticket struct {
 
 func (s *Store) newTicket(claim lock.Claim) *ticket {
 	t := &ticket{
-		claim: claim, party: claim.Callers(), created: time.Now(),
+		claim: claim, party: claim.Callers(), uncharge: claim.Retain(), created: time.Now(),
 		answered: make(chan struct{}), granted: make(chan struct{}), removed: make(chan struct{}),
 	}
 	t.ctx, t.lose = context.WithCancelCause(context.Background())

@@ -124,6 +124,9 @@ func (s *Session) open(ctx context.Context) (err error) {
 // ID is the session's id, as in a node's ephemeralOwner.
 func (s *Session) ID() int64 { return s.conn.SessionID() }
 
+// Chroot is what the session puts before every path.
+func (s *Session) Chroot() string { return s.chroot }
+
 // Context ends when the session does. Its cause wraps ErrEnded.
 func (s *Session) Context() context.Context { return s.ctx }
 

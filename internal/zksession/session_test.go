@@ -211,3 +211,29 @@ func TestKeeperReplacesAnEndedSession(t *testing.T) {
 		t.Fatalf("got the same session, or %v", err)
 	}
 }
+
+func TestHeartbeatsPassAnyAmountOfWork(t *testing.T) {
+	_, session, _ := pair(t, 4*time.Second)
+	write(t, session, zksession.Create("/large", make([]byte, 700<<10), anyone, zk.FlagEphemeral))
+	session.Pin()
+	// There are always thousands of reads waiting, for longer than the session would last unconfirmed.
+	end := time.Now().Add(5 * time.Second)
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer session.Close()
+	for range 8000 {
+		readers.Go(func() {
+			for err := error(nil); err == nil; {
+				_, _, err = session.Get("/large")
+			}
+		})
+	}
+	testbed.Eventually(t, func() error {
+		if left := session.ValidFor(); left == 0 {
+			t.Fatal(context.Cause(session.Context()))
+		} else if time.Now().Add(left).Before(end) {
+			return errors.New("not renewed yet")
+		}
+		return nil
+	})
+}

@@ -142,3 +142,10 @@ func (t *watchTable) remove(key watchKey) {
 		delete(t.byKey, key)
 	}
 }
+
+// Watches counts the watches that have yet to fire. Only the end of the session removes one that never does.
+func (s *Session) Watches() int {
+	s.watches.mu.Lock()
+	defer s.watches.mu.Unlock()
+	return len(s.watches.byKey)
+}

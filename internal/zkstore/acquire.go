@@ -26,7 +26,7 @@ type request struct {
 	claim lock.Claim
 	began time.Time
 	def   *definition
-	// letNextIn is called once the request has had a ticket.
+	// letNextIn is set from when the request may make a ticket until it has one.
 	letNextIn func()
 	// verdict is the error to give if the caller's time ends while ZooKeeper is still being waited for.
 	verdict atomic.Pointer[error]
@@ -35,7 +35,11 @@ type request struct {
 // Acquire implements lock.Store.
 func (s *Store) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
 	r := &request{store: s, claim: claim, began: time.Now()}
-	granted, err := detached(ctx, s, (*ticket).discard, func() (*ticket, error) { return r.run(ctx) })
+	done := claim.Retain()
+	granted, err := detached(ctx, s, (*ticket).discard, func() (*ticket, error) {
+		defer done()
+		return r.run(ctx)
+	})
 	if verdict := r.verdict.Load(); verdict != nil && errors.Is(err, errNoAnswer) {
 		return nil, *verdict
 	}
@@ -45,12 +49,23 @@ func (s *Store) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, erro
 	return granted, nil
 }
 
-func (r *request) run(ctx context.Context) (_ *ticket, err error) {
-	if r.letNextIn, err = r.store.arrivals.enter(ctx, queueID{r.claim.Lock.Ref, r.claim.Key}); err != nil {
-		return nil, cmp.Or(r.store.Reachable(), err)
+func (r *request) queueID() queueID { return queueID{r.claim.Lock.Ref, r.claim.Key} }
+
+func (r *request) arrived() {
+	if r.letNextIn != nil {
+		r.letNextIn()
+		r.letNextIn = nil
 	}
-	defer r.letNextIn()
+}
+
+func (r *request) run(ctx context.Context) (_ *ticket, err error) {
+	defer r.arrived()
 	for attempt := 0; ; attempt++ {
+		if r.letNextIn == nil {
+			if r.letNextIn, err = r.store.arrivals.enter(ctx, r.queueID()); err != nil {
+				return nil, cmp.Or(r.store.Reachable(), err)
+			}
+		}
 		granted, err := r.attempt(ctx)
 		if !errors.Is(err, errStartOver) && !errors.Is(err, zksession.ErrEnded) {
 			return granted, r.explain(err)
@@ -85,8 +100,8 @@ func (r *request) attempt(ctx context.Context) (*ticket, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.letNextIn()
 	if t.node.WornOut() {
+		r.arrived()
 		t.discard()
 		return nil, r.awaitRecycling(ctx, t.site)
 	}
@@ -94,9 +109,7 @@ func (r *request) attempt(ctx context.Context) (*ticket, error) {
 		r.verdict.Store(new(r.explain(err)))
 		t.discard()
 		if errors.Is(err, lock.ErrBusy) && ctx.Err() == nil {
-			if holder, found := zktree.OldestHolder(t.session, r.def.Published, r.claim.Key); found {
-				return nil, &lock.BusyError{Holder: holder}
-			}
+			return nil, r.busy(t.session)
 		}
 		return nil, err
 	}
@@ -108,8 +121,12 @@ func (r *request) advance(ctx context.Context, t *ticket) (err error) {
 	if t.token, err = zktree.Token(t.zxid, r.def.TokenOffset); err != nil {
 		return err
 	}
-	if !t.alone {
-		if err := r.awaitFront(ctx, t); err != nil {
+	if t.alone {
+		r.arrived()
+	} else {
+		place := r.joinLine(t)
+		r.arrived()
+		if err := r.awaitFront(ctx, t, place); err != nil {
 			return err
 		}
 	}
@@ -155,8 +172,8 @@ func (r *request) hurried() bool {
 	return !r.claim.Deadline.IsZero() && r.claim.Deadline.Before(r.began.Add(transientGrace))
 }
 
-// await blocks until it is worth looking again.
-func (r *request) await(ctx context.Context, transient bool, changed <-chan struct{}) error {
+// await blocks until it is worth looking again: the obstacle has changed, or another request has asked about it.
+func (r *request) await(ctx context.Context, transient bool, changed, asked <-chan struct{}) error {
 	var expired <-chan time.Time
 	if deadline := r.claim.Deadline; !deadline.IsZero() {
 		if transient && r.hurried() {
@@ -169,6 +186,7 @@ func (r *request) await(ctx context.Context, transient bool, changed <-chan stru
 	}
 	select {
 	case <-changed:
+	case <-asked:
 	case <-r.def.Outdated:
 	case <-expired:
 		return r.gaveUp()

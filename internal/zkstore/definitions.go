@@ -94,6 +94,9 @@ func (s *Store) load(session *zksession.Session, ref lock.Ref) (*definition, err
 		return nil, lock.ErrUnknownLock
 	}
 	published.Outdated = outdated
+	if published.Redis == nil {
+		published.PathBytes = func(key string, permits int) int { return published.Site(key).PathBytes(session.Chroot(), permits) }
+	}
 	def := &definition{Published: published, session: session, stamp: zktree.StampPath(ref, data)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -136,6 +139,9 @@ func (s *Store) Definitions(ctx context.Context) ([]*lock.Definition, error) {
 		var reads errgroup.Group
 		reads.SetLimit(parallelCalls)
 		for i, name := range names {
+			if ctx.Err() != nil {
+				return nil, errNoAnswer
+			}
 			reads.Go(func() error {
 				data, _, err := session.Get(zktree.DefinitionPath(lock.Ref{Namespace: s.pod.Namespace, Name: name}))
 				if errors.Is(err, zk.ErrNoNode) {

@@ -18,7 +18,7 @@ type door struct {
 	users int
 }
 
-// enter returns the function that lets the next caller in, which may be called more than once.
+// enter returns the function that lets the next caller in.
 func (d *doors[K]) enter(ctx context.Context, key K) (leave func(), err error) {
 	d.mu.Lock()
 	found := d.inUse[key]
@@ -43,8 +43,8 @@ func (d *doors[K]) enter(ctx context.Context, key K) (leave func(), err error) {
 		forget()
 		return nil, errNoAnswer
 	}
-	return sync.OnceFunc(func() {
+	return func() {
 		found.Release(1)
 		forget()
-	}), nil
+	}, nil
 }

@@ -25,7 +25,6 @@ func TestDoorsKeepTheOrderOfArrivalAndLeaveNothing(t *testing.T) {
 		giveUp()
 		synctest.Wait()
 		leaveFirst()
-		leaveFirst()
 		synctest.Wait()
 		if !slices.Equal(order, []int{0, 2, 3}) || len(d.inUse) != 0 {
 			t.Fatalf("the order was %v, and %d doors are left", order, len(d.inUse))

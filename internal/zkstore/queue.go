@@ -3,7 +3,6 @@ package zkstore
 import (
 	"context"
 	"errors"
-	"path"
 	"slices"
 	"strings"
 
@@ -103,6 +102,15 @@ func (t *ticket) findAfterLostReply(parent, stem string) (ours []string, total i
 
 var errTicketGone = startOver("the request's node was deleted from ZooKeeper")
 
+// checkNode fails with errTicketGone if the ticket is no longer in its queue.
+func (t *ticket) checkNode() error {
+	_, _, err := t.session.Get(t.site.Queue + "/" + t.node.Name)
+	if errors.Is(err, zk.ErrNoNode) {
+		return errTicketGone
+	}
+	return err
+}
+
 // isStale reports whether a write failed at definition.stillCurrent.
 func isStale(err error) bool {
 	refusal, refused := errors.AsType[*zksession.OpError](err)
@@ -140,61 +148,6 @@ func (r *request) makeDirs(site zktree.Site) error {
 	return nil
 }
 
-// awaitFront returns once a fresh listing has the ticket with nothing in its way.
-// That the predecessor went proves nothing: a downgrade may have replaced it, or the ticket may be gone too.
-func (r *request) awaitFront(ctx context.Context, t *ticket) error {
-	list := func() (names []string, changed <-chan struct{}, err error) {
-		names, _, err = t.session.Children(t.site.Queue)
-		return names, nil, err
-	}
-	for {
-		names, queueChanged, err := list()
-		if err != nil && !errors.Is(err, zk.ErrNoNode) {
-			return err
-		}
-		blocker, listed := zktree.Blocker(names, t.node)
-		if !listed {
-			return errTicketGone
-		}
-		if blocker == "" {
-			return nil
-		}
-
-		// A semaphore's gate is held only in passing while there is room.
-		var room room
-		if t.site.Leases != "" && r.hurried() {
-			if room, err = r.room(t); err != nil {
-				return err
-			}
-		}
-		data, _, changed, err := t.session.WatchData(path.Join(t.site.Queue, blocker))
-		switch {
-		case errors.Is(err, zk.ErrNoNode):
-			continue
-		case errors.Is(err, zk.ErrNoAuth) && queueChanged == nil:
-			// A foreign client may keep its node unreadable, which leaves the whole queue to watch.
-			list = func() (names []string, changed <-chan struct{}, err error) {
-				names, _, changed, err = t.session.WatchChildren(t.site.Queue)
-				return names, changed, err
-			}
-			continue
-		case errors.Is(err, zk.ErrNoAuth):
-			changed = queueChanged
-		case err != nil:
-			return err
-		}
-
-		transient := false
-		if r.hurried() {
-			ahead, _ := zktree.DecodeNote(data)
-			transient = ahead.MayLinger || room.lingering || room.free >= max(r.claim.Permits, ahead.Permits, 1)
-		}
-		if err := r.await(ctx, transient, changed); err != nil {
-			return err
-		}
-	}
-}
-
 // awaitRecycling waits outside a queue whose suffixes are nearly used up, so that it can drain and be made anew.
 func (r *request) awaitRecycling(ctx context.Context, site zktree.Site) error {
 	for {
@@ -205,7 +158,7 @@ func (r *request) awaitRecycling(ctx context.Context, site zktree.Site) error {
 		if err != nil {
 			return err
 		}
-		if err := r.await(ctx, true, changed); err != nil {
+		if err := r.await(ctx, true, changed, nil); err != nil {
 			return err
 		}
 	}

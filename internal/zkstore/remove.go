@@ -24,6 +24,7 @@ func (t *ticket) remove() error {
 	intact, err := t.deleteNodes()
 	t.paths = nil
 	t.session.Unpin()
+	t.uncharge()
 	t.lose(nil)
 	t.store.mu.Lock()
 	delete(t.store.tickets, t)

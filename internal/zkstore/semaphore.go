@@ -20,7 +20,14 @@ type room struct {
 	changed   <-chan struct{}
 }
 
-func (r *request) room(t *ticket) (room, error) {
+// room leaves a watch unless there is as much as is needed.
+func (r *request) room(t *ticket, needed int, hurried bool) (room, error) {
+	if r.def.Permits > namesPerRead {
+		// A watch comes only with a listing, and one for each grant would make filling a large semaphore quadratic.
+		if _, stat, err := t.session.Get(t.site.Leases); err == nil && r.def.Permits-int(stat.NumChildren) >= needed {
+			return room{free: r.def.Permits - int(stat.NumChildren)}, nil
+		}
+	}
 	names, _, changed, err := t.session.WatchChildren(t.site.Leases)
 	for errors.Is(err, zk.ErrNoNode) {
 		if err := r.makeDirs(t.site); err != nil {
@@ -29,7 +36,7 @@ func (r *request) room(t *ticket) (room, error) {
 		names, _, changed, err = t.session.WatchChildren(t.site.Leases)
 	}
 	found := room{free: r.def.Permits - len(names), changed: changed}
-	if found.free < r.claim.Permits && r.hurried() {
+	if found.free < needed && hurried {
 		found.lingering = t.anyLingers(names)
 	}
 	return found, err
@@ -49,12 +56,12 @@ func (t *ticket) anyLingers(permits []string) bool {
 // takePermits waits at the head of the gate for room, and trades the ticket for its permits.
 func (r *request) takePermits(ctx context.Context, t *ticket) error {
 	for taken := 0; taken < r.claim.Permits; {
-		room, err := r.room(t)
+		room, err := r.room(t, r.claim.Permits-taken, r.hurried())
 		if err != nil {
 			return err
 		}
 		if room.free < r.claim.Permits-taken {
-			if err := r.await(ctx, room.lingering, room.changed); err != nil {
+			if err := r.await(ctx, room.lingering, room.changed, nil); err != nil {
 				return err
 			}
 			continue
@@ -69,9 +76,7 @@ func (r *request) takePermits(ctx context.Context, t *ticket) error {
 			err = r.stale()
 		case errors.Is(err, zk.ErrNoNode):
 			// If it was the permits' parent that vanished, the ticket keeps its place.
-			if _, _, err = t.session.Get(t.site.Queue + "/" + t.node.Name); errors.Is(err, zk.ErrNoNode) {
-				err = errTicketGone
-			}
+			err = t.checkNode()
 		case err == nil && inUse > r.def.Permits:
 			// Curator does not check that it still has the gate, so it can slip a permit in.
 			err = startOver("another client took permits of lock %s out of turn", r.def.Ref)

@@ -14,7 +14,6 @@ import (
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
 )
 
 // Store is one pod's lock.Store.
@@ -30,10 +29,14 @@ type Store struct {
 	arrivals doors[queueID]
 	// reloads spares ZooKeeper a read for each of the waiters that a changed definition wakes.
 	reloads doors[lock.Ref]
+	// keyListings lets one caller at a time list a lock's keys.
+	keyListings doors[struct{}]
 
 	mu          sync.Mutex
 	definitions map[lock.Ref]*definition
 	tickets     map[*ticket]struct{}
+	lines       map[lineID]*line
+	lookUps     map[queueID]*lookUp
 }
 
 type queueID struct {
@@ -43,7 +46,10 @@ type queueID struct {
 
 // New returns a store on the keeper's sessions. It works while Run does.
 func New(keeper *zksession.Keeper, pod lock.Pod, log *slog.Logger) *Store {
-	return &Store{pod: pod, keeper: keeper, log: log, definitions: map[lock.Ref]*definition{}, tickets: map[*ticket]struct{}{}}
+	return &Store{
+		pod: pod, keeper: keeper, log: log,
+		definitions: map[lock.Ref]*definition{}, tickets: map[*ticket]struct{}{}, lines: map[lineID]*line{}, lookUps: map[queueID]*lookUp{},
+	}
 }
 
 // Run keeps a session open until ctx ends. It then gives waiters a moment to
@@ -66,21 +72,6 @@ func (s *Store) Run(ctx context.Context) {
 func (s *Store) Reachable() error {
 	_, err := s.keeper.Current()
 	return unavailable(err)
-}
-
-// Occupancy implements lock.Store.
-func (s *Store) Occupancy(ctx context.Context, ref lock.Ref, key string) (lock.Occupancy, error) {
-	def, err := s.definition(ctx, ref)
-	if err != nil {
-		return lock.Occupancy{}, err
-	}
-	return read(ctx, s, func(session *zksession.Session) (lock.Occupancy, error) {
-		if err := session.Sync(); err != nil {
-			return lock.Occupancy{}, err
-		}
-		entries, err := zktree.Survey(session, def.Published, key)
-		return zktree.Occupancy(entries), unavailable(err)
-	})
 }
 
 // read runs call on a connected session, and again on the next if that one ends.

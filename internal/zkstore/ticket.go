@@ -25,6 +25,9 @@ type ticket struct {
 	acl     []zk.ACL
 	permits int
 	party   func() *lock.Party
+	// retain takes a share in the claim's charge, which uncharge gives up once the nodes are gone.
+	retain   func() func()
+	uncharge func()
 
 	created time.Time
 	zxid    int64
@@ -50,7 +53,7 @@ type ticket struct {
 func (r *request) newTicket() *ticket {
 	t := &ticket{
 		store: r.store, session: r.def.session, site: r.def.Site(r.claim.Key), keyed: r.def.Keyed, acl: r.def.ACL,
-		permits: r.claim.Permits, party: r.claim.Callers(), created: time.Now(),
+		permits: r.claim.Permits, party: r.claim.Callers(), retain: r.claim.Retain, created: time.Now(),
 	}
 	t.mayLinger = r.claim.MayLinger && t.site.Leases == ""
 	return t
@@ -68,6 +71,7 @@ func (t *ticket) enqueued(nodePath string, zxid int64, alone bool) {
 	t.paths, t.zxid, t.alone = []string{nodePath}, zxid, alone
 	t.ctx, t.lose = context.WithCancelCause(t.session.Context())
 	t.session.Pin()
+	t.uncharge = t.retain()
 	t.store.mu.Lock()
 	defer t.store.mu.Unlock()
 	t.store.tickets[t] = struct{}{}

@@ -60,7 +60,7 @@ func (m *queueModel) Leave(t *rapid.T) {
 	i := rapid.IntRange(0, len(m.line)-1).Draw(t, "who")
 	left, _ := zktree.ParseNode(m.line[i].nodes[0])
 	m.line = slices.Delete(m.line, i, i+1)
-	if _, listed := zktree.Blocker(m.children(), left); listed {
+	if _, listed := zktree.NewListing(m.children()).Blocker(left); listed {
 		t.Fatalf("%s has left, and is still listed", left.Name)
 	}
 }
@@ -95,19 +95,20 @@ func (m *queueModel) children() []string {
 
 func (m *queueModel) Check(t *rapid.T) {
 	children := listing(rapid.Permutation(m.children()).Draw(t, "listing"))
-	entries, err := zktree.Survey(children, &zktree.Published{Path: "/lock"}, "")
+	sample, err := zktree.Survey(t.Context(), children, &zktree.Published{Path: "/lock"}, []string{""}, len(children))
 	if err != nil {
 		t.Fatal(err)
 	}
 	shownHolding := map[string]bool{}
-	for _, entry := range entries {
+	for _, entry := range sample.Entries {
 		shownHolding[path.Base(entry.Paths[0])] = entry.Granted
 	}
 	for i, c := range m.line {
 		want := m.blocker(i)
 		for _, name := range c.nodes {
 			node, _ := zktree.ParseNode(name)
-			got, listed := zktree.Blocker(children, node)
+			blocker, listed := zktree.NewListing(children).Blocker(node)
+			got := blocker.Name
 			if !listed || want == nil && got != "" || want != nil && !slices.Contains(want.nodes, got) {
 				t.Fatalf("%s (listed: %v) waits for %q, want %+v", name, listed, got, want)
 			}
@@ -126,4 +127,40 @@ func (l listing) Get(string) ([]byte, *zk.Stat, error)        { return nil, &zk.
 
 func TestTheGrantRuleAndTheSurveyFollowTheOrderOfArrival(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) { t.Repeat(rapid.StateMachineActions(&queueModel{})) })
+}
+
+// A listing is kept while sidecars' tickets join, leave and downgrade, and is only ever told that a blocker has gone.
+func TestAKeptListingGrantsWhenAFreshOneWould(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var queue []string
+		var kept *zktree.Listing
+		for suffix := range rapid.IntRange(1, 80).Draw(t, "steps") {
+			switch nodes := zktree.ParseNodes(queue); rapid.IntRange(0, 4).Draw(t, "step") {
+			case 0, 1:
+				queue = append(queue, fmt.Sprintf("%s%s%010d", zktree.NewStem(), rapid.SampledFrom([]string{"__READ__", "__WRIT__"}).Draw(t, "kind"), suffix))
+			case 2:
+				if len(queue) > 0 {
+					i := rapid.IntRange(0, len(queue)-1).Draw(t, "who leaves")
+					queue = slices.Delete(queue, i, i+1)
+				}
+			case 3:
+				if len(queue) > 0 {
+					queue[0] = nodes[0].Downgraded().Name
+				}
+			case 4:
+				kept = zktree.NewListing(queue)
+			}
+			if kept == nil || len(queue) == 0 {
+				continue
+			}
+			ours := rapid.SampledFrom(zktree.ParseNodes(queue)).Draw(t, "who looks")
+			blocker, listed := kept.Blocker(ours)
+			for ; listed && blocker.Name != "" && !slices.Contains(queue, blocker.Name); blocker, listed = kept.Blocker(ours) {
+				kept.Gone(blocker)
+			}
+			if want, _ := zktree.NewListing(queue).Blocker(ours); listed && blocker != want {
+				t.Fatalf("in %q, %s waits for %q, want %q", queue, ours.Name, blocker.Name, want.Name)
+			}
+		}
+	})
 }

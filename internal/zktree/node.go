@@ -1,7 +1,6 @@
 package zktree
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -38,6 +37,8 @@ func NextSuffix(parent *zk.Stat) int64 {
 	// The server reports twice its counter less the children, and lets that overflow.
 	return ((int64(parent.Cversion) + int64(parent.NumChildren)) & math.MaxUint32) / 2
 }
+
+const stemLength = len("_c_00000000-0000-0000-0000-000000000000-")
 
 // NewStem returns the unique start of a node's name, by which its maker can find it after a lost reply.
 func NewStem() string { return "_c_" + uuid.NewString() + "-" }
@@ -78,8 +79,7 @@ func ParseNode(name string) (Node, bool) {
 	return Node{}, false
 }
 
-// ParseNodes returns the lock nodes among the names, in queue order. Of a
-// downgrading client's two nodes with one suffix, the writer comes first.
+// ParseNodes returns the lock nodes among the names, in queue order.
 func ParseNodes(names []string) []Node {
 	var nodes []Node
 	for _, name := range names {
@@ -87,9 +87,7 @@ func ParseNodes(names []string) []Node {
 			nodes = append(nodes, node)
 		}
 	}
-	slices.SortFunc(nodes, func(a, b Node) int {
-		return cmp.Or(cmp.Compare(a.Suffix, b.Suffix), cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Stem, b.Stem))
-	})
+	slices.SortFunc(nodes, inQueueOrder)
 	return nodes
 }
 
@@ -119,19 +117,4 @@ func (n Node) Downgraded() Node {
 // nodes with one suffix, and these do not block each other.
 func (n Node) Blocks(other Node) bool {
 	return n.Suffix < other.Suffix && (n.Kind != KindRead || other.Kind != KindRead)
-}
-
-// Blocker is the grant rule. Given a queue's children, it names the nearest node
-// that keeps ours waiting, or none if ours holds the lock. If ours is not listed
-// it has lost its place, and an empty blocker means nothing.
-func Blocker(children []string, ours Node) (blocker string, listed bool) {
-	nearest := int64(math.MinInt64)
-	for _, name := range children {
-		if name == ours.Name {
-			listed = true
-		} else if node, ok := ParseNode(name); ok && node.Blocks(ours) && node.Suffix > nearest {
-			blocker, nearest = name, node.Suffix
-		}
-	}
-	return blocker, listed
 }

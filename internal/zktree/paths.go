@@ -76,6 +76,19 @@ func (p *Published) Site(key string) Site {
 	return Site{Base: base, Queue: base}
 }
 
+// PathBytes is the most that a claim's nodes add to the record with which ZooKeeper ends their session.
+func (s Site) PathBytes(chroot string, permits int) int {
+	// Each path has four bytes of length before it, and ends in ten digits.
+	const overhead = 4 + len("/") + stemLength + 10
+	ticket := len(chroot) + len(s.Queue) + overhead + len(KindWrite)
+	permit := len(chroot) + len(s.Leases) + overhead + len(PermitName("", max(permits-1, 0)))
+	if permits > 1 {
+		// They may take several writes, and the ticket goes with the last.
+		return ticket + permits*permit
+	}
+	return max(ticket, permits*permit)
+}
+
 // Dirs lists the site's lasting nodes, parents first.
 func (s Site) Dirs() []string {
 	if s.Leases == "" {

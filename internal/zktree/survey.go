@@ -1,9 +1,11 @@
 package zktree
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -33,53 +35,85 @@ type Entry struct {
 	Owner string
 }
 
+// Sample is as much of a lock as one survey read. Nodes come and go while it reads.
+type Sample struct {
+	Entries []Entry
+	lock.Unlisted
+}
+
 const parallelReads = 16
 
-// Survey reads a lock's queue, in order, or those of all its keys if it is keyed
-// and key is empty. It is a sample: nodes come and go while it reads.
-func Survey(reader Reader, published *Published, key string) ([]Entry, error) {
-	keys := []string{key}
-	if published.Keyed && key == "" {
-		names, err := list(reader, published.Path)
-		if err != nil {
-			return nil, err
-		}
-		slices.Sort(names)
-		keys = nil
-		for _, name := range names {
-			if key, ok := UnescapeKey(name); ok {
-				keys = append(keys, key)
-			}
+// Keys lists the keys that a keyed lock has nodes for, in order.
+func Keys(reader Reader, published *Published) ([]string, error) {
+	names, err := list(reader, published.Path)
+	keys := make([]string, 0, len(names))
+	for _, name := range names {
+		if key, ok := UnescapeKey(name); ok {
+			keys = append(keys, key)
 		}
 	}
-	queues := make([][]Entry, len(keys))
-	err := inParallel(len(keys), func(i int) (err error) {
-		queues[i], err = listSite(reader, published, keys[i])
+	slices.Sort(keys)
+	return keys, err
+}
+
+// Survey reads the queues of the given keys, each in order. A lock without keys has the one key "".
+// It reads the front of each queue, and about limit entries in all. The rest it only counts, and so
+// it does with whatever it has not read when ctx ends.
+func Survey(ctx context.Context, reader Reader, published *Published, keys []string, limit int) (Sample, error) {
+	var spare atomic.Int64
+	spare.Store(int64(limit - len(keys)))
+	each := make([]Sample, len(keys))
+	err := inParallel(len(keys), func(i int) error {
+		if !inTime(ctx, i) {
+			each[i].Add(1, 0)
+			return nil
+		}
+		entries, err := listSite(reader, published, keys[i])
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		overdrawn := max(-spare.Add(int64(1-len(entries))), 0)
+		each[i], err = readEntries(ctx, reader, entries, max(len(entries)-int(overdrawn), 1))
 		return err
 	})
-	if err != nil {
-		return nil, err
+	var all Sample
+	for _, sample := range each {
+		all.Entries = append(all.Entries, sample.Entries...)
+		all.Add(sample.MoreHeld, sample.MoreWaiting)
 	}
-	entries := slices.Concat(queues...)
-	err = inParallel(len(entries), func(i int) error { return entries[i].read(reader) })
-	entries = slices.DeleteFunc(entries, func(entry Entry) bool { return entry.Created.IsZero() })
-	return withoutEarlyPermits(entries, published.Permits), err
+	all.Entries = withoutEarlyPermits(all.Entries, published.Permits)
+	return all, err
 }
 
-// OldestHolder is a survey that reads one node's data, however long the queue is.
-func OldestHolder(reader Reader, published *Published, key string) (holder lock.Occupant, found bool) {
-	entries, err := listSite(reader, published, key)
-	if err != nil || len(entries) == 0 || entries[0].read(reader) != nil || entries[0].Created.IsZero() {
-		return holder, false
+// readEntries reads the first of a queue's entries, and counts the others.
+func readEntries(ctx context.Context, reader Reader, entries []Entry, first int) (sample Sample, err error) {
+	wasRead := make([]bool, len(entries))
+	err = inParallel(first, func(i int) error {
+		if wasRead[i] = inTime(ctx, i); wasRead[i] {
+			return entries[i].read(reader)
+		}
+		return nil
+	})
+	for i, entry := range entries {
+		switch {
+		case !wasRead[i] && entry.Granted:
+			sample.Add(max(entry.Permits, 1), 0)
+		case !wasRead[i]:
+			sample.Add(0, 1)
+		case !entry.Created.IsZero():
+			sample.Entries = append(sample.Entries, entry)
+		}
 	}
-	holders := Occupancy(entries[:1]).Holders
-	if len(holders) == 0 {
-		return holder, false
-	}
-	return holders[0], true
+	return sample, err
 }
+
+// inTime lets the first reads, which go out together, be made however late it is. So a small lock is always read whole.
+func inTime(ctx context.Context, read int) bool { return read < parallelReads || ctx.Err() == nil }
 
 func inParallel(count int, read func(i int) error) error {
+	if count == 1 {
+		return read(0)
+	}
 	var group errgroup.Group
 	group.SetLimit(parallelReads)
 	for i := range count {
@@ -180,7 +214,14 @@ func withoutEarlyPermits(entries []Entry, limit int) []Entry {
 	return kept
 }
 
-// Occupancy lists the callers behind a survey's entries.
+// Occupancy lists the callers behind the sample.
+func (s Sample) Occupancy() lock.Occupancy {
+	occupancy := Occupancy(s.Entries)
+	occupancy.Unlisted = s.Unlisted
+	return occupancy
+}
+
+// Occupancy lists the callers behind some entries.
 func Occupancy(entries []Entry) lock.Occupancy {
 	var occupancy lock.Occupancy
 	for _, entry := range entries {

@@ -18,6 +18,7 @@ import (
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/memstore"
 	"github.com/zklease/zklease/sidecar"
+	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/client"
 	"github.com/zklease/zklease/test/testbed"
 )
@@ -49,7 +50,7 @@ func newSidecar(validFor time.Duration) *sidecar.Server {
 			panic(err)
 		}
 	}
-	return sidecar.NewServer(locks.Store(pod), pod, "test", slog.New(slog.DiscardHandler))
+	return sidecar.NewServer(locks.Store(pod), pod, "test", budget.DefaultMemoryLimit, slog.New(slog.DiscardHandler))
 }
 
 func connect(t *testing.T, api http.Handler) (*client.Client, *httptest.Server) {

@@ -23,7 +23,11 @@ type Definition struct {
 type Status struct {
 	Definition
 	// Held counts the permits in use on a Semaphore, and the holders of any other lock.
-	Held    int        `json:"held"`
+	Held    int `json:"held"`
+	Waiting int `json:"waiting"`
+	// Approximate means that the lock is too large to read whole, so the counts are estimates.
+	Approximate bool `json:"approximate,omitempty"`
+	// Holders and Waiters have at most 1,000 each.
 	Holders []Occupant `json:"holders"`
 	Waiters []Occupant `json:"waiters"`
 }

@@ -21,7 +21,7 @@ func (a *API) acquireOne(w http.ResponseWriter, r *http.Request) error {
 	if err := tidyName(&want.Ref); err != nil {
 		return err
 	}
-	return a.acquire(w, r, lease.Request{Locks: []lease.Want{want}, Options: options})
+	return a.acquire(w, r, &lease.Request{Locks: []lease.Want{want}, Options: options})
 }
 
 func (a *API) acquireMany(w http.ResponseWriter, r *http.Request) error {
@@ -35,20 +35,22 @@ func (a *API) acquireMany(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	options.Multi = true
-	return a.acquire(w, r, lease.Request{Locks: wants, Options: options})
+	return a.acquire(w, r, &lease.Request{Locks: wants, Options: options})
 }
 
-func (a *API) acquire(w http.ResponseWriter, r *http.Request, request lease.Request) error {
-	granted, err := a.leases.Acquire(r.Context(), request)
-	if err != nil {
-		return err
-	}
-	if !request.Hold {
-		writeLease(w, r, granted)
-		return nil
-	}
-	defer a.leases.Untether(granted.ID)
-	return a.stream(w, r, granted.ID)
+func (a *API) acquire(w http.ResponseWriter, r *http.Request, request *lease.Request) error {
+	return mayLast(w, r, func(w http.ResponseWriter, r *http.Request) error {
+		granted, err := a.leases.Acquire(r.Context(), *request)
+		if err != nil {
+			return err
+		}
+		if !request.Hold {
+			writeLease(w, r, granted)
+			return nil
+		}
+		defer a.leases.Untether(granted.ID)
+		return a.stream(w, r, granted.ID)
+	})
 }
 
 func leaseID(r *http.Request) (string, error) {
@@ -90,21 +92,12 @@ func showLease(w http.ResponseWriter, r *http.Request, find func(id string) (lea
 	}
 	found, err := find(id)
 	if err == nil {
-		writeLease(w, r, found)
+		writeLease(w, r, &found)
 	}
 	return err
 }
 
-func (a *API) listLeases(w http.ResponseWriter, _ *http.Request) error {
-	all := []leaseBody{}
-	for _, held := range a.leases.List() {
-		all = append(all, newLeaseBody(held))
-	}
-	writeJSON(w, map[string]any{"leases": all})
-	return nil
-}
-
-func writeLease(w http.ResponseWriter, r *http.Request, held lease.Lease) {
+func writeLease(w http.ResponseWriter, r *http.Request, held *lease.Lease) {
 	setTokenHeader(w, held)
 	// Some libraries list text/plain beside JSON by default, in either order.
 	if accept := strings.ToLower(r.Header.Get("Accept")); strings.Contains(accept, "text/plain") && !strings.Contains(accept, "json") {
@@ -115,7 +108,7 @@ func writeLease(w http.ResponseWriter, r *http.Request, held lease.Lease) {
 	writeJSON(w, newLeaseBody(held))
 }
 
-func setTokenHeader(w http.ResponseWriter, held lease.Lease) {
+func setTokenHeader(w http.ResponseWriter, held *lease.Lease) {
 	tokens := make([]string, len(held.Locks))
 	for i, locked := range held.Locks {
 		tokens[i] = strconv.FormatInt(locked.Token, 10)
@@ -149,8 +142,8 @@ type lockedBody struct {
 	Permits   int       `json:"permits,omitempty"`
 }
 
-func newLeaseBody(l lease.Lease) leaseBody {
-	body := leaseBody{
+func newLeaseBody(l *lease.Lease) *leaseBody {
+	body := &leaseBody{
 		ID: l.ID, State: l.State, Reason: l.Reason, ValidForMs: l.ValidFor.Milliseconds(),
 		Hold: l.Hold, Owner: l.Owner, Container: l.Container, Reenter: l.Reenter, Since: l.Granted.UTC(),
 	}

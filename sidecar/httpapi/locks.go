@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/zklease/zklease/internal/lock"
@@ -20,10 +19,11 @@ type definitionBody struct {
 
 type lockBody struct {
 	definitionBody
-	Held    int             `json:"held"`
-	Waiting int             `json:"waiting"`
-	Holders []lock.Occupant `json:"holders"`
-	Waiters []lock.Occupant `json:"waiters"`
+	Held        int             `json:"held"`
+	Waiting     int             `json:"waiting"`
+	Approximate bool            `json:"approximate,omitempty"`
+	Holders     []lock.Occupant `json:"holders"`
+	Waiters     []lock.Occupant `json:"waiters"`
 }
 
 func newDefinitionBody(def *lock.Definition) definitionBody {
@@ -38,9 +38,7 @@ func newDefinitionBody(def *lock.Definition) definitionBody {
 }
 
 func (a *API) listLocks(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := context.WithTimeout(r.Context(), lease.StoreTimeout)
-	defer cancel()
-	definitions, err := a.store.Definitions(ctx)
+	definitions, err := a.store.Definitions(r.Context())
 	if err != nil {
 		return err
 	}
@@ -60,22 +58,25 @@ func (a *API) getLock(w http.ResponseWriter, r *http.Request) error {
 	if err := tidyName(&want.Ref); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), lease.StoreTimeout)
-	defer cancel()
-	def, err := lease.Lookup(ctx, a.store, want.Ref)
+	def, err := lease.Lookup(r.Context(), a.store, want.Ref)
 	if err != nil {
 		return err
 	}
 	if want.Key != "" && !def.Keyed {
 		return invalid("option key: lock %s is not keyed", def.Ref)
 	}
-	occupancy, err := a.store.Occupancy(ctx, want.Ref, want.Key)
+	occupancy, err := a.store.Occupancy(r.Context(), want.Ref, want.Key)
 	if err != nil {
 		return err
 	}
 	writeJSON(w, lockBody{
-		definitionBody: newDefinitionBody(def), Held: occupancy.Held(), Waiting: len(occupancy.Waiters),
-		Holders: append([]lock.Occupant{}, occupancy.Holders...), Waiters: append([]lock.Occupant{}, occupancy.Waiters...),
+		definitionBody: newDefinitionBody(def), Held: occupancy.Held(), Waiting: occupancy.Waiting(), Approximate: occupancy.Approximate,
+		Holders: oldest(occupancy.Holders), Waiters: oldest(occupancy.Waiters),
 	})
 	return nil
+}
+
+func oldest(occupants []lock.Occupant) []lock.Occupant {
+	const maxListed = 1000
+	return append([]lock.Occupant{}, occupants[:min(len(occupants), maxListed)]...)
 }

@@ -125,6 +125,7 @@ paths:
         "404": { $ref: "#/components/responses/Unknown" }
         "410": { $ref: "#/components/responses/Lost" }
         "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/TooMany" }
 
   /v1/leases:
     get:
@@ -139,6 +140,7 @@ paths:
         "400": { $ref: "#/components/responses/Invalid" }
         "403": { $ref: "#/components/responses/Forbidden" }
         "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/TooMany" }
 
   /v1/locks:
     get:
@@ -153,6 +155,7 @@ paths:
         "400": { $ref: "#/components/responses/Invalid" }
         "403": { $ref: "#/components/responses/Forbidden" }
         "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/TooMany" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /v1/locks/{name}:
@@ -180,6 +183,7 @@ paths:
         "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Unknown" }
         "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/TooMany" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /healthz:
@@ -276,7 +280,7 @@ components:
       description: "`too_large`: the query and the body exceed 64 KiB."
       content: *problem
     TooMany:
-      description: "`too_many`: the sidecar has 20,000 leases and waiters."
+      description: "`too_many`: the sidecar is at one of its limits, which the detail names."
       content: *problem
     Unavailable:
       description: "`unavailable`: the store was out of reach."
@@ -407,7 +411,7 @@ components:
           items: { $ref: "#/components/schemas/Lease" }
 
     Lock:
-      description: A declared lock. Only getLock gives held, waiting, holders and waiters.
+      description: A declared lock. Only getLock gives held, waiting, approximate, holders and waiters.
       type: object
       required: [name, namespace, type, keyed, fairness]
       properties:
@@ -420,6 +424,7 @@ components:
         deleting: { type: boolean, description: "Its holders keep it, and no one else gets it." }
         held: { type: integer, description: "The number of holders, or of a Semaphore's permits in use." }
         waiting: { type: integer }
+        approximate: { type: boolean, description: "The lock is too large to read whole, so the counts are estimates and the lists a sample." }
         holders:
           type: array
           items: { $ref: "#/components/schemas/Occupant" }
@@ -427,7 +432,7 @@ components:
           type: array
           items: { $ref: "#/components/schemas/Occupant" }
     Occupant:
-      description: A holder or a waiter. Lists of them are oldest first.
+      description: A holder or a waiter. Lists of them are oldest first, and have at most 1,000.
       type: object
       required: [since]
       properties:

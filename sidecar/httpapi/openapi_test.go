@@ -91,7 +91,10 @@ func TestEveryDocumentedAnswerIsGiven(t *testing.T) {
 	p := newPod(t)
 	doc, _ := documented()
 	missing := map[string]bool{}
+	var mu sync.Mutex
 	p.seen = func(operation string, got answer) {
+		mu.Lock()
+		defer mu.Unlock()
 		delete(missing, fmt.Sprint(operation, " ", got.HTTP))
 		delete(missing, got.Code)
 	}
@@ -147,6 +150,16 @@ func TestEveryDocumentedAnswerIsGiven(t *testing.T) {
 
 	p.fill()
 	bothWays("rw", "")
+	p.hogLists()
+	var lists sync.WaitGroup
+	for _, path := range []string{"/v1/leases", "/v1/locks", "/v1/locks/rw"} {
+		lists.Go(func() { p.get(path) })
+	}
+	lists.Wait()
+	small := p.neighborWithin("small", smallMemory)
+	held = small.want(small.acquire("files", "key=a"), 200)
+	small.watchUpTo(1000, held.ID)
+	small.get("/v1/leases/" + held.ID + "/watch")
 
 	if len(missing) > 0 {
 		t.Errorf("documented, but never seen: %q", slices.Sorted(maps.Keys(missing)))

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/memstore"
 	"github.com/zklease/zklease/sidecar"
+	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/httpapi"
 	"github.com/zklease/zklease/sidecar/lease"
 	"github.com/zklease/zklease/test/testbed"
@@ -53,26 +55,38 @@ func newPod(t *testing.T) *pod {
 	} {
 		testbed.Must(t, locks.Declare(def, "default"))
 	}
-	return (&pod{t: t, locks: locks}).neighbor("pod-a")
+	return (&pod{t: t, locks: locks, seen: func(string, answer) {}}).neighbor("pod-a")
 }
 
 // neighbor starts a pod that uses the same locks.
-func (p *pod) neighbor(name string) *pod {
+func (p *pod) neighbor(name string) *pod { return p.neighborWithin(name, budget.DefaultMemoryLimit) }
+
+func (p *pod) neighborWithin(name string, memoryLimit int) *pod {
 	identity := lock.Pod{Namespace: "default", Name: name}
 	store := &flakyStore{Store: p.locks.Store(identity)}
-	server := sidecar.NewServer(store, identity, sidecar.DefaultListen, slog.New(slog.DiscardHandler))
-	listener := httptest.NewServer(httpapi.LocalOnly(server.API))
-	p.t.Cleanup(func() {
-		server.Leases.Close()
-		listener.Close()
+	address, err := testbed.FreeAddr()
+	testbed.Must(p.t, err)
+	server := sidecar.NewServer(store, identity, address, memoryLimit, slog.New(slog.DiscardHandler))
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Serve(p.t.Context(), httpapi.LocalOnly(server.API), "") }()
+	p.t.Cleanup(func() { testbed.Must(p.t, <-stopped) })
+	testbed.Eventually(p.t, func() error {
+		conn, err := net.Dial("tcp", address)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
 	})
-	return &pod{t: p.t, url: listener.URL, locks: p.locks, store: store, leases: server.Leases, seen: func(string, answer) {}}
+	return &pod{t: p.t, url: "http://" + address, locks: p.locks, store: store, leases: server.Leases, seen: p.seen}
 }
 
 // flakyStore can be put out of reach.
 type flakyStore struct {
 	lock.Store
 	down atomic.Bool
+	// While hung is locked, calls for all definitions wait, and hanging counts them.
+	hung    sync.RWMutex
+	hanging atomic.Int64
 }
 
 func (s *flakyStore) Reachable() error {
@@ -90,6 +104,10 @@ func (s *flakyStore) Definition(ctx context.Context, ref lock.Ref) (*lock.Defini
 }
 
 func (s *flakyStore) Definitions(ctx context.Context) ([]*lock.Definition, error) {
+	s.hanging.Add(1)
+	s.hung.RLock()
+	defer s.hung.RUnlock()
+	s.hanging.Add(-1)
 	if err := s.Reachable(); err != nil {
 		return nil, err
 	}

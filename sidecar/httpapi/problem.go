@@ -3,6 +3,9 @@ package httpapi
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"net"
 	"net/http"
 
 	"github.com/zklease/zklease/internal/lock"
@@ -13,6 +16,8 @@ var (
 	errWrongMethod = errors.New("wrong method")
 	errForeign     = errors.New("foreign request")
 )
+
+const problemType = "application/problem+json"
 
 // Problem is an error as RFC 9457 writes it.
 type Problem struct {
@@ -58,9 +63,20 @@ func ProblemOf(err error) Problem {
 // WriteProblem answers a request with an error.
 func WriteProblem(w http.ResponseWriter, err error) {
 	problem := ProblemOf(err)
-	w.Header().Set("Content-Type", "application/problem+json")
+	w.Header().Set("Content-Type", problemType)
+	if problem.Status == http.StatusTooManyRequests {
+		// An idle connection takes memory too.
+		w.Header().Set("Connection", "close")
+	}
 	w.WriteHeader(problem.Status)
 	writeLine(w, problem)
+}
+
+// Refuse is WriteProblem for a connection that is about to be closed, and has made no request yet.
+func Refuse(conn net.Conn, err error) {
+	problem := ProblemOf(err)
+	_, _ = fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nConnection: close\r\n\r\n", problem.Status, problem.Title, problemType)
+	writeLine(conn, problem)
 }
 
 func writeJSON(w http.ResponseWriter, value any) {
@@ -69,7 +85,7 @@ func writeJSON(w http.ResponseWriter, value any) {
 }
 
 // writeLine has no error to return: a caller that has gone cannot be told.
-func writeLine(w http.ResponseWriter, value any) {
+func writeLine(w io.Writer, value any) {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(value)

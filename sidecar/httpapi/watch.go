@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/lease"
 )
 
@@ -12,13 +13,16 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return a.stream(w, r, id)
+	return mayLast(w, r, func(w http.ResponseWriter, r *http.Request) error { return a.stream(w, r, id) })
 }
 
 // stream writes the lease as a line of JSON at once, at every heartbeat, and when it ends.
 func (a *API) stream(w http.ResponseWriter, r *http.Request, id string) error {
 	watch, err := a.leases.Watch(id)
 	if err != nil {
+		return err
+	}
+	if err := budget.Park(r.Context()); err != nil {
 		return err
 	}
 	now := watch.Now()

@@ -15,16 +15,18 @@ import (
 const leaveTime = 150 * time.Millisecond
 
 // Acquire queues for a request's locks, and leaves the queue if ctx ends.
-func (t *Table) Acquire(ctx context.Context, request Request) (Lease, error) {
+//
+// Requests and leases go by pointer from here on, since a waiter's stack is most of what it costs.
+func (t *Table) Acquire(ctx context.Context, request Request) (*Lease, error) {
 	asked := time.Now()
-	lease, err := t.acquire(ctx, request, asked)
+	lease, err := t.acquire(ctx, &request, asked)
 	if t.Observer != nil {
 		t.Observer.Answered(request.Locks, time.Since(asked), err, ctx.Err() != nil)
 	}
 	return lease, err
 }
 
-func (t *Table) acquire(ctx context.Context, request Request, asked time.Time) (Lease, error) {
+func (t *Table) acquire(ctx context.Context, request *Request, asked time.Time) (*Lease, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.open, cancel)()
@@ -34,10 +36,10 @@ func (t *Table) acquire(ctx context.Context, request Request, asked time.Time) (
 	}
 
 	earlier, err := t.admit(ctx, request)
-	if err != nil || earlier.ID != "" {
+	if err != nil || earlier != nil {
 		return earlier, err
 	}
-	var lease Lease
+	var lease *Lease
 	if request.Reenter != "" {
 		lease, err = t.reenter(request, asked)
 	} else {
@@ -46,26 +48,32 @@ func (t *Table) acquire(ctx context.Context, request Request, asked time.Time) (
 	if err != nil {
 		t.withdraw(request)
 		if t.open.Err() != nil {
-			return Lease{}, errClosed
+			return nil, errClosed
 		}
+		return nil, err
 	}
 	if lease.State == Lost {
 		// Its time ran out in the instant since it was granted.
-		return Lease{}, lostError(lease.ID, lease.Reason)
+		return nil, lostError(lease.ID, lease.Reason)
 	}
-	return lease, err
+	return lease, nil
 }
 
 // take gets the locks from the store, and starts again if one slips away before it has them all.
-func (t *Table) take(ctx context.Context, request Request, asked time.Time) (Lease, error) {
+func (t *Table) take(ctx context.Context, request *Request, asked time.Time) (*Lease, error) {
 	claims, err := t.claims(ctx, request, asked)
 	if err != nil {
-		return Lease{}, err
+		return nil, err
 	}
+	charge, err := t.charge(request, claims)
+	if err != nil {
+		return nil, err
+	}
+	defer charge.Release()
 	for {
 		holdings, err := t.takeInOrder(ctx, claims, request.Wait)
 		if err == nil {
-			var lease Lease
+			var lease *Lease
 			if lease, err = t.grant(ctx, request, claims, holdings, asked); err == nil {
 				return lease, nil
 			}
@@ -79,7 +87,7 @@ func (t *Table) take(ctx context.Context, request Request, asked time.Time) (Lea
 		// No caller was promised anything, so there is no one to tell how this went.
 		_ = run(ctx, rollback)
 		if !errors.Is(err, errSlippedAway) || ctx.Err() != nil {
-			return Lease{}, err
+			return nil, err
 		}
 	}
 }
@@ -101,7 +109,7 @@ func (t *Table) takeInOrder(ctx context.Context, claims []lock.Claim, wait time.
 	for _, i := range order {
 		grant, err := t.store.Acquire(ctx, claims[i])
 		if errors.Is(err, lock.ErrBusy) {
-			err = explainBusy(err, claims[i], wait)
+			err = explainBusy(err, &claims[i], wait)
 		}
 		if err != nil {
 			return holdings, err
@@ -120,23 +128,23 @@ func (t *Table) takeInOrder(ctx context.Context, claims []lock.Claim, wait time.
 	return holdings, nil
 }
 
-func (t *Table) grant(ctx context.Context, request Request, claims []lock.Claim, holdings []*holding, asked time.Time) (Lease, error) {
+func (t *Table) grant(ctx context.Context, request *Request, claims []lock.Claim, holdings []*holding, asked time.Time) (*Lease, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.open.Err() != nil {
-		return Lease{}, errClosed
+		return nil, errClosed
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
 		// The caller has hung up, and would never release it.
-		return Lease{}, ctx.Err()
+		return nil, ctx.Err()
 	}
 	if slices.ContainsFunc(holdings, func(h *holding) bool { return h.grant.ValidFor() == 0 }) {
-		return Lease{}, errSlippedAway
+		return nil, errSlippedAway
 	}
 	return t.deliver(t.add(request, claims, holdings, asked)), nil
 }
 
-func explainBusy(err error, claim lock.Claim, wait time.Duration) error {
+func explainBusy(err error, claim *lock.Claim, wait time.Duration) error {
 	why := "is busy"
 	if busy, ok := errors.AsType[*lock.BusyError](err); ok {
 		why = fmt.Sprintf("has been held by %s for %v", busy.Holder, max(time.Since(busy.Holder.Since), 0).Round(time.Second))

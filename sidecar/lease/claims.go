@@ -11,7 +11,7 @@ import (
 )
 
 // claims checks every lock of a request against its definition, before any is queued for.
-func (t *Table) claims(ctx context.Context, request Request, asked time.Time) ([]lock.Claim, error) {
+func (t *Table) claims(ctx context.Context, request *Request, asked time.Time) ([]lock.Claim, error) {
 	claims := make([]lock.Claim, len(request.Locks))
 	for i, want := range request.Locks {
 		def, err := Lookup(ctx, t.store, want.Ref)
@@ -64,33 +64,38 @@ func newClaim(def *lock.Definition, want Want) (lock.Claim, error) {
 }
 
 // reenter gives a further lease on locks that the caller holds, without asking the store.
-func (t *Table) reenter(request Request, asked time.Time) (Lease, error) {
+func (t *Table) reenter(request *Request, asked time.Time) (*Lease, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	outer, err := t.held(request.Reenter)
 	if err != nil {
-		return Lease{}, err
+		return nil, err
 	}
 	claims, holdings := make([]lock.Claim, len(request.Locks)), make([]*holding, len(request.Locks))
 	for i, want := range request.Locks {
 		at := slices.IndexFunc(outer.Locks, func(held Locked) bool { return held.Ref == want.Ref && held.Key == want.Key })
 		if at < 0 {
-			return Lease{}, lock.Errorf(lock.ErrInvalid, "option reenter: lease %s does not hold %s", outer.ID, describe(want.Ref, want.Key))
+			return nil, lock.Errorf(lock.ErrInvalid, "option reenter: lease %s does not hold %s", outer.ID, describe(want.Ref, want.Key))
 		}
 		holdings[i] = outer.holdings[at]
 		def := holdings[i].lock
 		if claims[i], err = newClaim(def, want); err != nil {
-			return Lease{}, err
+			return nil, err
 		}
 		switch {
 		case def.Type == lock.Semaphore:
-			return Lease{}, lock.Errorf(lock.ErrInvalid, "option reenter: lock %s is a Semaphore. For more permits, acquire again without it", def.Ref)
+			return nil, lock.Errorf(lock.ErrInvalid, "option reenter: lock %s is a Semaphore. For more permits, acquire again without it", def.Ref)
 		case def.Type == lock.Mutex:
-			return Lease{}, lock.Errorf(lock.ErrWouldDeadlock, "lock %s is a Mutex, so its holder would wait for itself: declare a ReentrantMutex to re-enter", def.Ref)
+			return nil, lock.Errorf(lock.ErrWouldDeadlock, "lock %s is a Mutex, so its holder would wait for itself: declare a ReentrantMutex to re-enter", def.Ref)
 		case claims[i].Mode == lock.Write && outer.Locks[at].Mode == lock.Read:
-			return Lease{}, lock.Errorf(lock.ErrWouldDeadlock,
+			return nil, lock.Errorf(lock.ErrWouldDeadlock,
 				"lease %s reads lock %s, and a reader cannot become a writer: re-enter with mode=read, or release it and then ask to write", outer.ID, def.Ref)
 		}
 	}
+	charge, err := t.charge(request, claims)
+	if err != nil {
+		return nil, err
+	}
+	defer charge.Release()
 	return t.deliver(t.add(request, claims, holdings, asked)), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/memstore"
+	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/lease"
 )
 
@@ -50,7 +51,7 @@ func newCluster() *cluster {
 }
 
 func (c *cluster) newTable(pod string) *lease.Table {
-	return lease.NewTable(recordingStore{c.locks.Store(lock.Pod{Namespace: "default", Name: pod}), c}, pod, slog.New(slog.DiscardHandler))
+	return lease.NewTable(recordingStore{c.locks.Store(lock.Pod{Namespace: "default", Name: pod}), c}, budget.New(budget.DefaultMemoryLimit), pod, slog.New(slog.DiscardHandler))
 }
 
 func (c *cluster) occupancy(place lease.Want) lock.Occupancy {

@@ -17,6 +17,8 @@ type entry struct {
 	Lease
 	// holdings match Lease.Locks, and are nil once the entry has let go of them.
 	holdings []*holding
+	// charge is retained for as long as there are holdings.
+	charge lock.Charge
 	// promisedUntil is the furthest that any ValidFor given out has reached.
 	promisedUntil time.Time
 	expires       time.Time
@@ -34,11 +36,12 @@ type holding struct {
 }
 
 // add records a lease on the holdings. The caller holds t.mu, and a place in t.occupied that passes to the lease.
-func (t *Table) add(request Request, claims []lock.Claim, holdings []*holding, asked time.Time) *entry {
+func (t *Table) add(request *Request, claims []lock.Claim, holdings []*holding, asked time.Time) *entry {
 	e := &entry{
 		Lease:    Lease{ID: t.ids.next(), State: Held, Options: request.Options, Asked: asked, Granted: time.Now()},
-		holdings: holdings, ended: make(chan struct{}),
+		holdings: holdings, charge: claims[0].Charge, ended: make(chan struct{}),
 	}
+	e.charge.Retain()
 	for i, h := range holdings {
 		claim := claims[i]
 		e.Locks = append(e.Locks, Locked{Want{claim.Lock.Ref, claim.Key, claim.Mode, claim.Permits}, h.grant.Token()})
@@ -116,11 +119,15 @@ func (t *Table) lose(e *entry, reason string) {
 	}
 	t.end(e, Lost, reason)
 	// A blocked log must not block the table.
-	go t.log.Warn("lease lost", "lease", e.ID, "lock", e.Locks[0].Name, "owner", e.Owner, "reason", reason)
+	e.charge.Retain()
+	go func() {
+		defer e.charge.Release()
+		t.log.Warn("lease lost", "lease", e.ID, "lock", e.Locks[0].Name, "owner", e.Owner, "reason", reason)
+	}()
 	time.AfterFunc(time.Until(e.promisedUntil.Add(deliveryTime)), func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		runInBackground(e.letGo())
+		runInBackground(t.letGo(e))
 	})
 }
 
@@ -140,11 +147,11 @@ func (t *Table) end(e *entry, state State, reason string) {
 	t.occupied--
 	delete(t.byKey, e.IdempotencyKey)
 	if state == Released {
-		delete(t.entries, e.ID)
 		return
 	}
+	t.whyLost[e.ID] = reason
 	if t.lost = append(t.lost, e.ID); len(t.lost) > Capacity {
-		delete(t.entries, t.lost[0])
+		delete(t.whyLost, t.lost[0])
 		t.lost = t.lost[1:]
 	}
 }
@@ -153,7 +160,12 @@ func (t *Table) end(e *entry, state State, reason string) {
 type step func(context.Context) error
 
 // letGo gives up the entry's share of its holdings, once, and returns what the store must then be told.
-func (e *entry) letGo() []step {
+func (t *Table) letGo(e *entry) []step {
+	if e.holdings == nil {
+		return nil
+	}
+	delete(t.entries, e.ID)
+	e.charge.Release()
 	var steps []step
 	for i, h := range e.holdings {
 		h.users--

@@ -107,11 +107,11 @@ func (m *machine) acquire(t *rapid.T, pod int, request lease.Request) {
 	switch first := m.heldUnderKey(pod, request.IdempotencyKey); {
 	case first == nil:
 		if expect(t, err, m.try(request.Locks)) {
-			m.record(t, pod, request, got, func(i int) int64 { return m.newestGrant(request.Locks[i]).Token() })
+			m.record(t, pod, request, *got, func(i int) int64 { return m.newestGrant(request.Locks[i]).Token() })
 		}
 	case first.request.Options == request.Options && slices.Equal(first.request.Locks, request.Locks):
 		expect(t, err, nil)
-		expectLease(t, got, first)
+		expectLease(t, *got, first)
 		first.connections++
 	default:
 		expect(t, err, lock.ErrInvalid)
@@ -144,7 +144,7 @@ func (m *machine) Reenter(t *rapid.T) {
 		want = outer.errorFor(pod)
 	}
 	if expect(t, err, want) {
-		m.record(t, pod, request, got, func(int) int64 { return token })
+		m.record(t, pod, request, *got, func(int) int64 { return token })
 	}
 }
 

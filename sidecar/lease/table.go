@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/sidecar/budget"
 )
 
 const (
@@ -25,16 +26,19 @@ type Table struct {
 	// Observer, if any, must be set before the first request.
 	Observer Observer
 
-	store lock.Store
-	ids   ids
-	log   *slog.Logger
+	store  lock.Store
+	budget *budget.Budget
+	ids    ids
+	log    *slog.Logger
 	// open ends at Close.
 	open  context.Context
 	close context.CancelFunc
 
 	mu sync.Mutex
-	// entries has the held leases, and the lost ones that are remembered, whose ids are in lost, oldest first.
+	// entries has the held leases, and the lost ones that have yet to let go of their locks.
 	entries map[string]*entry
+	// whyLost has the reason for each lost lease that is remembered. Their ids are in lost, oldest first.
+	whyLost map[string]string
 	lost    []string
 	// occupied counts the held leases and the requests in progress.
 	occupied int
@@ -42,8 +46,11 @@ type Table struct {
 }
 
 // NewTable returns an empty table. The name of the sidecar must be the same after a restart, and unlike any other's.
-func NewTable(store lock.Store, sidecar string, log *slog.Logger) *Table {
-	t := &Table{store: store, ids: newIDs(sidecar), log: log, entries: map[string]*entry{}, byKey: map[string]*keyedRequest{}}
+func NewTable(store lock.Store, within *budget.Budget, sidecar string, log *slog.Logger) *Table {
+	t := &Table{
+		store: store, budget: within, ids: newIDs(sidecar), log: log,
+		entries: map[string]*entry{}, whyLost: map[string]string{}, byKey: map[string]*keyedRequest{},
+	}
 	t.open, t.close = context.WithCancel(context.Background())
 	return t
 }
@@ -63,7 +70,7 @@ func (t *Table) Get(id string) (Lease, error) {
 func (t *Table) List() []Lease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var leases []Lease
+	leases := make([]Lease, 0, len(t.entries))
 	for _, e := range t.entries {
 		if lease := t.promise(e); lease.State == Held {
 			leases = append(leases, lease)
@@ -78,7 +85,7 @@ type Watch struct {
 	// Ended closes when the lease is released or lost.
 	Ended <-chan struct{}
 	// Now returns the lease as it stands.
-	Now func() Lease
+	Now func() *Lease
 }
 
 // Watch fails as Get does.
@@ -89,10 +96,10 @@ func (t *Table) Watch(id string) (Watch, error) {
 	if err != nil {
 		return Watch{}, err
 	}
-	return Watch{Ended: e.ended, Now: func() Lease {
+	return Watch{Ended: e.ended, Now: func() *Lease {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		return t.promise(e)
+		return new(t.promise(e))
 	}}, nil
 }
 
@@ -119,7 +126,7 @@ func (t *Table) Release(id string) error {
 	var steps []step
 	if e != nil {
 		// The holder of a lost lease has stopped too, so what was kept for it can go.
-		steps = e.letGo()
+		steps = t.letGo(e)
 	}
 	t.mu.Unlock()
 
@@ -143,7 +150,7 @@ func (t *Table) Untether(id string) {
 	if e := t.entries[id]; e != nil && e.State == Held {
 		if e.tethers--; e.tethers == 0 {
 			t.end(e, Released, "")
-			runInBackground(e.letGo())
+			runInBackground(t.letGo(e))
 		}
 	}
 }
@@ -164,7 +171,7 @@ func (t *Table) Reclaim(id, reason string) {
 	defer t.mu.Unlock()
 	if e := t.entries[id]; e != nil {
 		t.lose(e, reason)
-		runInBackground(e.letGo())
+		runInBackground(t.letGo(e))
 	}
 }
 
@@ -181,10 +188,13 @@ func (t *Table) Close() {
 	}
 }
 
-// held finds a lease. It returns a remembered lost one too, with its error. The caller holds t.mu.
+// held finds a lease. It returns a lost one too, with its error, until that has let go. The caller holds t.mu.
 func (t *Table) held(id string) (*entry, error) {
 	e := t.entries[id]
+	reason, lost := t.whyLost[id]
 	switch {
+	case lost:
+		return e, lostError(id, reason)
 	case e == nil && t.ids.fromEarlierRun(id):
 		return nil, lostError(id, "the sidecar restarted")
 	case e == nil && !idShape.MatchString(id):

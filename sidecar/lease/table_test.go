@@ -24,7 +24,7 @@ func request(names ...string) lease.Request {
 }
 
 type outcome struct {
-	lease.Lease
+	*lease.Lease
 	err error
 }
 
@@ -39,7 +39,7 @@ func queue(ctx context.Context, table *lease.Table, request lease.Request) <-cha
 	return done
 }
 
-func mustAcquire(t *testing.T, table *lease.Table, names ...string) lease.Lease {
+func mustAcquire(t *testing.T, table *lease.Table, names ...string) *lease.Lease {
 	t.Helper()
 	held, err := table.Acquire(t.Context(), request(names...))
 	testbed.Must(t, err)

@@ -66,8 +66,9 @@ func Observe(leases *lease.Table, store lock.Store) http.Handler {
 	registry.MustRegister(sample{o, leases, store}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	leases.Observer = o
 	// A compressor would take more memory than all the rest.
-	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
+	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 2})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(10 * time.Second))
 		scrape.ServeHTTP(w, r)
 		// Scrapes are most of an idle sidecar's garbage, and Go would let it grow by 4 MiB in every pod.
 		debug.FreeOSMemory()

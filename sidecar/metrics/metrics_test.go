@@ -13,6 +13,7 @@ import (
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/memstore"
+	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/lease"
 	"github.com/zklease/zklease/test/testbed"
 )
@@ -30,12 +31,12 @@ func newPod(t testing.TB, names ...string) pod {
 		testbed.Must(t, locks.Declare(lock.Definition{Ref: ref(name), Type: lock.Mutex, Keyed: true}))
 	}
 	store := locks.Store(lock.Pod{Namespace: "shop"})
-	table := lease.NewTable(store, "pod", slog.New(slog.DiscardHandler))
+	table := lease.NewTable(store, budget.New(budget.DefaultMemoryLimit), "pod", slog.New(slog.DiscardHandler))
 	return pod{table, Observe(table, store)}
 }
 
 // ask leaves the outcome to the metrics.
-func (p pod) ask(ctx context.Context, name string, options lease.Options) lease.Lease {
+func (p pod) ask(ctx context.Context, name string, options lease.Options) *lease.Lease {
 	granted, _ := p.Acquire(ctx, lease.Request{Locks: []lease.Want{{Ref: ref(name), Key: "customer-7"}}, Options: options})
 	return granted
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zktree"
 	"github.com/zklease/zklease/sidecar"
+	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -69,7 +70,7 @@ func (m memory) delete(ref lock.Ref) error {
 }
 
 func (m memory) serve(ctx context.Context, pod lock.Pod, listen string, log *slog.Logger) error {
-	server := sidecar.NewServer(m.locks.Store(pod), pod, listen, log)
+	server := sidecar.NewServer(m.locks.Store(pod), pod, listen, budget.DefaultMemoryLimit, log)
 	return server.Serve(ctx, server.API, "")
 }
 

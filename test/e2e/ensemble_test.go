@@ -72,7 +72,9 @@ func evictEachMember(t *testing.T, system *cluster.Namespace) {
 	t.Helper()
 	for _, member := range members {
 		pod := system.Pod(member).Object()
-		system.Eventually(func() error { return kube.Client.SubResource("eviction").Create(t.Context(), pod, &policyv1.Eviction{}) })
+		system.Eventually(func() error {
+			return kube.Client.SubResource("eviction").Create(t.Context(), pod, &policyv1.Eviction{})
+		})
 		system.Pod(member).Await("replaced", func(now *corev1.Pod) bool { return now.UID != pod.UID })
 	}
 	mustBeWhole(t, system)

@@ -8,11 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
 	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
@@ -23,51 +19,8 @@ var mutex = lock.Ref{Namespace: "default", Name: "mutex"}
 func ensembleWithMutex(t *testing.T, options testbed.ZooKeeperOptions) *testbed.ZooKeeper {
 	t.Helper()
 	z := testbed.NewZooKeeper(t, options)
-	session := openSession(t, zksession.Config{Connect: z.ConnectString(), TickTime: z.Tick})
-	defer session.Close()
-	open := zk.WorldACL(zk.PermAll)
-	for _, node := range []string{zktree.DefinitionsDir(mutex.Namespace), zktree.DefaultPath(mutex), zktree.Serving} {
-		testbed.Must(t, session.Ensure(node, open, open))
-	}
-	published := zktree.Published{Definition: lock.Definition{Ref: mutex, UID: "1", Type: lock.Mutex}, Path: zktree.DefaultPath(mutex), ACL: open}
-	testbed.Must(t, published.Publish(session, zktree.Unpublished, open))
+	z.Publish(t, lock.Definition{Ref: mutex, Type: lock.Mutex})
 	return z
-}
-
-// awaitRenewal waits until a lease is promised for longer than it could have been before a moment.
-func awaitRenewal(t *testing.T, api testbed.API, id string, after time.Time) {
-	t.Helper()
-	testbed.Eventually(t, func() error {
-		reply := api.Look(t.Context(), id)
-		testbed.Must(t, reply.Want(http.StatusOK))
-		if !promisedUntil(reply).After(after.Add(defaultSession)) {
-			return fmt.Errorf("not renewed: %v", reply)
-		}
-		return nil
-	})
-}
-
-const defaultSession, defaultTick = 15 * time.Second, 2 * time.Second
-
-// It is not parallel: with default settings there are only seconds to spare, which a dozen servers
-// starting beside it would use up.
-func TestDefaultLeaseSurvivesAnElectionAndAFiveSecondOutage(t *testing.T) {
-	z := ensembleWithMutex(t, testbed.ZooKeeperOptions{Nodes: 3, Tick: defaultTick})
-	l, err := startLinks(z.Servers)
-	testbed.Must(t, err)
-	defer l.each((*testbed.Proxy).Close)
-	holder := testbed.NewSidecar(t, testbed.SidecarOptions{ZooKeeper: l.connectString(), Tick: defaultTick})
-	held := holder.MustAcquire(t, mutex.Name)
-
-	leader, _ := roles(t, z)
-	leader.Kill()
-	awaitRenewal(t, holder.API, held.ID, time.Now())
-
-	l.drop()
-	time.Sleep(5 * time.Second) // The length of the outage.
-	l.heal()
-	awaitRenewal(t, holder.API, held.ID, time.Now())
-	holder.MustRelease(t, held.ID)
 }
 
 func TestIdleSidecarMakesNoWrites(t *testing.T) {
@@ -121,6 +74,34 @@ func TestClampedSessionTimeoutIsLoggedAndObeyed(t *testing.T) {
 	if log := sidecar.Output(); !strings.Contains(log, "changed the session timeout") {
 		t.Errorf("the log does not mention it:\n%s", log)
 	}
+}
+
+func TestSidecarCountsOnALongerTickThanItWasTold(t *testing.T) {
+	t.Parallel()
+	// Told 200 ms, it would have promised up to 14.8 s of its 15.
+	z := ensembleWithMutex(t, testbed.ZooKeeperOptions{Tick: 4 * time.Second, Settings: []string{"4lw.commands.whitelist=srvr"}})
+	understated := testbed.SidecarOptions{ZooKeeper: z.ConnectString(), Tick: 200 * time.Millisecond}
+	sidecar := testbed.NewSidecar(t, understated)
+	held := sidecar.MustAcquire(t, mutex.Name)
+	// Heartbeats are 3 s apart, and a lease is valid from the last but two.
+	testbed.Eventually(t, func() error {
+		if reply := sidecar.Look(t.Context(), held.ID); reply.Status != http.StatusOK || reply.ValidForMs > 9000 {
+			return fmt.Errorf("got %v, want less promised", reply)
+		}
+		return nil
+	})
+	if log := sidecar.Output(); !strings.Contains(log, `"found":4000000000`) {
+		t.Errorf("the log does not give the tick:\n%s", log)
+	}
+
+	understated.SessionTimeout = 8 * time.Second
+	wantUnavailable(t, testbed.NewSidecar(t, understated).API, mutex.Name, "tick is 4s")
+}
+
+func TestServerThatShowsItsTickIsNotJudgedByItsShortestSession(t *testing.T) {
+	t.Parallel()
+	z := ensembleWithMutex(t, testbed.ZooKeeperOptions{MinSession: 30 * time.Second})
+	testbed.NewSidecar(t, testbed.SidecarOptions{ZooKeeper: z.ConnectString(), Tick: z.Tick}).MustAcquire(t, mutex.Name)
 }
 
 // wantUnavailable waits for a 503 that gives the cause, and fails at any other status.

@@ -22,7 +22,7 @@ const (
 	longSession  = time.Minute
 )
 
-// cluster is a stack on three ZooKeeper servers, with a fault proxy on every link.
+// cluster is a stack on three ZooKeeper servers with the chart's settings, with a fault proxy on every link.
 type cluster struct {
 	*kube.Stack
 	operatorLinks links
@@ -82,7 +82,7 @@ func startedCluster(t *testing.T) *cluster {
 		c := &cluster{}
 		var linkErr error
 		c.Stack, errCluster = kube.StartStack(kube.StackOptions{
-			ZooKeeper: testbed.ZooKeeperOptions{Nodes: 3, Partitionable: true},
+			ZooKeeper: testbed.ZooKeeperOptions{Bundled: true, Partitionable: true},
 			OperatorArgs: func(z *testbed.ZooKeeper) []string {
 				c.operatorLinks, linkErr = startLinks(z.Servers)
 				return []string{"--zookeeper", c.operatorLinks.connectString(), "--session-timeout", shortSession.String()}
@@ -141,6 +141,11 @@ type pod struct {
 // newPod connects a sidecar to the given servers, or else to all.
 func (c *cluster) newPod(t *testing.T, session time.Duration, servers ...*testbed.Server) *pod {
 	t.Helper()
+	return c.newPodWith(t, testbed.SidecarOptions{SessionTimeout: session}, servers...)
+}
+
+func (c *cluster) newPodWith(t *testing.T, options testbed.SidecarOptions, servers ...*testbed.Server) *pod {
+	t.Helper()
 	if servers == nil {
 		servers = c.ZooKeeper.Servers
 	}
@@ -149,9 +154,8 @@ func (c *cluster) newPod(t *testing.T, session time.Duration, servers ...*testbe
 	t.Cleanup(func() { l.each((*testbed.Proxy).Close) })
 	metrics, err := testbed.FreeAddr()
 	testbed.Must(t, err)
-	sidecar := c.NewSidecar(t, testbed.SidecarOptions{
-		ZooKeeper: l.connectString(), SessionTimeout: session, Args: []string{"--metrics-listen", metrics},
-	})
+	options.ZooKeeper, options.Args = l.connectString(), []string{"--metrics-listen", metrics}
+	sidecar := c.NewSidecar(t, options)
 	return &pod{Sidecar: sidecar, links: l, metrics: testbed.API{URL: "http://" + metrics}}
 }
 

@@ -14,7 +14,7 @@ type fault struct {
 	make func(*saboteur) error
 }
 
-// The three lanes run side by side, so that faults overlap. Within a lane they take turns.
+// These lanes and noisyFaults run side by side, so that faults overlap. Within a lane they take turns.
 var (
 	ensembleFaults = []fault{
 		{"kill -9 the leader", func(s *saboteur) error { return s.restart(&s.leader().Process) }},

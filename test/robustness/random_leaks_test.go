@@ -25,7 +25,9 @@ func (w *world) checkNothingIsLeft() {
 		w.sweepUpAfterCurator(tree, lock)
 		awaitNodes(t, tree, lock, 0)
 	}
-	for _, p := range w.pods {
+	awaitNodes(t, tree, w.keys, 0)
+	awaitNodes(t, tree, w.paused, 0)
+	for _, p := range append(w.pods, w.noisy) {
 		testbed.Must(t, p.Crashes())
 		testbed.Eventually(t, func() error { return errors.Join(p.holdsNothing(t.Context()), p.hasFewGoroutines(t.Context())) })
 	}

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -33,6 +34,7 @@ const soakSession = 3 * time.Second
 // world is what a random run acts on, and what it has seen.
 type world struct {
 	*cluster
+	neighbors
 	t       *testing.T
 	began   time.Time
 	pods    []*pod
@@ -67,6 +69,9 @@ func TestRandomFaults(t *testing.T) {
 	for round := uint64(1); w.faults.Load() < *wantFaults || w.operations.Load() < *wantOperations; round++ {
 		w.runRound(rand.New(rand.NewPCG(seed, round)))
 		testbed.Must(t, w.history.Check(report))
+		if err := w.bystander.Look(t.Context(), w.held.ID).Want(http.StatusOK); err != nil {
+			t.Errorf("the holder in another namespace: %v", err)
+		}
 		if t.Failed() {
 			t.FailNow()
 		}
@@ -81,7 +86,7 @@ func TestRandomFaults(t *testing.T) {
 }
 
 func newWorld(t *testing.T, c *cluster) *world {
-	w := &world{cluster: c, t: t, began: time.Now(), locks: map[string]*v1alpha1.DistributedLock{}}
+	w := &world{cluster: c, neighbors: newNeighbors(t, c), t: t, began: time.Now(), locks: map[string]*v1alpha1.DistributedLock{}}
 	for name, s := range soakLocks {
 		w.locks[name] = declare(t, c.Stack, s)
 		if s.Permits != nil {
@@ -102,7 +107,7 @@ func newWorld(t *testing.T, c *cluster) *world {
 
 func (w *world) saveLogs(dir string) {
 	processes := map[string]*testbed.Process{"operator": w.Operator}
-	for _, p := range w.pods {
+	for _, p := range append(w.pods, w.noisy, w.bystander) {
 		processes[p.Pod] = &p.Process
 	}
 	for i, server := range w.ZooKeeper.Servers {
@@ -144,7 +149,7 @@ func (w *world) runRound(random *rand.Rand) {
 		w.t.Error(err)
 		return
 	}
-	for _, lane := range [][]fault{ensembleFaults, podFaults, operatorFaults} {
+	for _, lane := range [][]fault{ensembleFaults, podFaults, operatorFaults, noisyFaults} {
 		s := &saboteur{world: w, random: fork(random)}
 		lanes.Go(func() { s.run(lane, stop) })
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -23,6 +24,7 @@ type Proxy struct {
 	target   string
 	rewrite  func([]byte) []byte // applied to what clients send, if set
 	running  sync.WaitGroup
+	carried  [2]atomic.Int64
 
 	mu       sync.Mutex
 	changed  *sync.Cond
@@ -128,6 +130,9 @@ func (p *Proxy) Connections() int {
 	return len(p.links)
 }
 
+// Carried returns how many bytes have gone one way so far.
+func (p *Proxy) Carried(d Direction) int64 { return p.carried[d].Load() }
+
 // Close stops the proxy and waits for its goroutines.
 func (p *Proxy) Close() {
 	_ = p.listener.Close()
@@ -218,6 +223,7 @@ func (p *Proxy) forward(l *link, d Direction, from, to net.Conn) {
 		if d == ToServer && p.rewrite != nil {
 			data = p.rewrite(data)
 		}
+		p.carried[d].Add(int64(len(data)))
 		if _, err := to.Write(data); err != nil {
 			// The other direction finds the same error, and reports it when it may.
 			p.awaitFlow(l, 1-d)

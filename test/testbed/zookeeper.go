@@ -12,6 +12,8 @@ import (
 
 // ZooKeeperOptions shapes an ensemble. The zero value is one quick server.
 type ZooKeeperOptions struct {
+	// Bundled gives three servers the chart's settings and Java flags, in place of Nodes, Tick and the sessions' bounds.
+	Bundled bool
 	// Nodes is 1 (the default) or 3.
 	Nodes int
 	// Tick is tickTime, 200 ms by default. A server gives up on a silent peer after five ticks
@@ -29,6 +31,8 @@ type ZooKeeperOptions struct {
 	Partitionable bool
 	// Properties are Java system properties, such as "znode.container.checkIntervalMs=100".
 	Properties []string
+	// Settings are lines of zoo.cfg, such as "skipACL=yes". They override all others.
+	Settings []string
 }
 
 // ZooKeeper is a real ensemble on loopback.
@@ -41,6 +45,8 @@ type ZooKeeper struct {
 	Certificates Certificates
 
 	options ZooKeeperOptions
+	// bundled is what the chart gives its ensemble, if this one is to be like it.
+	bundled *bundledEnsemble
 	dir     string
 	peers   map[[2]*Server]peerLink
 }
@@ -57,7 +63,13 @@ func StartZooKeeper(options ZooKeeperOptions) (*ZooKeeper, error) {
 		return nil, err
 	}
 	z := &ZooKeeper{Tick: options.Tick, options: options, dir: dir}
-	if err = z.configure(); err == nil {
+	if options.Bundled {
+		err = z.followChart()
+	}
+	if err == nil {
+		err = z.configure()
+	}
+	if err == nil {
 		err = z.Start()
 	}
 	if err != nil {

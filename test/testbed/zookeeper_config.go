@@ -76,8 +76,9 @@ func (z *ZooKeeper) javaCommand() ([]string, error) {
 		"-Djava.net.preferIPv4Stack=true", "-Dzookeeper.jmx.log4j.disable=true",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true",
 		"-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
-		// Elections retry at least once a second, instead of backing off to a minute.
-		"-Dzookeeper.fastleader.maxNotificationInterval=1000",
+	}
+	if z.bundled != nil {
+		command = append(command, z.bundled.javaFlags...)
 	}
 	if !z.options.FullJIT {
 		command = append(command, "-XX:TieredStopAtLevel=1")
@@ -92,14 +93,22 @@ func (z *ZooKeeper) serverConfig(s *Server, dir string) string {
 	o := z.options
 	var config strings.Builder
 	set := func(key string, value any) { fmt.Fprintf(&config, "%s=%v\n", key, value) }
+	if z.bundled != nil {
+		config.WriteString(z.bundled.settings)
+	} else {
+		set("tickTime", o.Tick.Milliseconds())
+		set("syncLimit", max(5, int(3*time.Second/o.Tick)))
+		set("initLimit", max(10, int(5*time.Second/o.Tick)))
+		set("minSessionTimeout", o.MinSession.Milliseconds())
+		set("maxSessionTimeout", o.MaxSession.Milliseconds())
+		// Elections retry at least once a second, instead of backing off to a minute.
+		set("fastleader.maxNotificationInterval", 1000)
+	}
+	// Of two lines with one name, the later counts.
 	set("dataDir", dir)
 	set("clientPortAddress", "127.0.0.1")
 	set("clientPort", port(s.Addr))
-	set("tickTime", o.Tick.Milliseconds())
-	set("syncLimit", max(5, int(3*time.Second/o.Tick)))
-	set("initLimit", max(10, int(5*time.Second/o.Tick)))
-	set("minSessionTimeout", o.MinSession.Milliseconds())
-	set("maxSessionTimeout", o.MaxSession.Milliseconds())
+	set("quorumListenOnAllIPs", false)
 	set("maxClientCnxns", 0)
 	set("admin.enableServer", false)
 	set("4lw.commands.whitelist", "*")
@@ -123,7 +132,7 @@ func (z *ZooKeeper) serverConfig(s *Server, dir string) string {
 			set(fmt.Sprintf("server.%d", peer.id), quorum+":"+port(election))
 		}
 	}
-	return config.String()
+	return config.String() + strings.Join(o.Settings, "\n") + "\n"
 }
 
 func port(addr string) string {

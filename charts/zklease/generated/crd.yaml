@@ -202,6 +202,11 @@ spec:
             description: Status says whether the lock is usable, who holds it and
               who waits.
             properties:
+              approximate:
+                description: |-
+                  Approximate means that the lock is too large to read whole. Held and Waiting are then
+                  estimates, and the holders and waiters are the oldest of those that were read.
+                type: boolean
               conditions:
                 description: |-
                   Conditions holds Ready, which means usable, never free or held; and EnsembleSafe,

@@ -15,9 +15,9 @@ build() {
     --build-arg "BUILDPLATFORM=linux/$(go env GOHOSTARCH)" \
     --volume "$(go -C "$1" env GOROOT):/usr/local/go:ro" --volume "$(go env GOMODCACHE):/host/modules:ro" \
     --volume "$(go env GOCACHE):/host/cache" --build-arg "VERSION=$2" --tag "localhost/zklease:$2" "$1" >/dev/null
-  name=zklease-$2 archive "localhost/zklease:$2"
+  archive "localhost/zklease:$2"
 }
 
 build "$root" e2e
 released=$("$root/hack/released.sh")
-build "$released" released
+name=zklease-released build "$released" released

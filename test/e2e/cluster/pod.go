@@ -120,6 +120,13 @@ func (p *Pod) Exec(container, script string) string {
 	return output
 }
 
+// Feed is Exec for a script that reads the given input.
+func (p *Pod) Feed(container, input, script string) {
+	p.namespace.t.Helper()
+	_, err := p.namespace.cluster.run("kubectl", input, []string{"exec", "--stdin", "--namespace", p.namespace.Name, p.Name, "--container", container, "--", "sh", "-ec", script})
+	testbed.Must(p.namespace.t, err)
+}
+
 // Crash ends an Idle container as kill -9 would.
 func (p *Pod) Crash(container string) {
 	// The command dies with the container, so its status says nothing.

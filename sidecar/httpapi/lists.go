@@ -1,0 +1,57 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/sidecar/lease"
+)
+
+const (
+	// maxLists is how many answers that can run to megabytes are made at a time, of leases and of locks.
+	maxLists = 2
+	// listTimeout is how long a caller has to read one.
+	listTimeout = 5 * time.Second
+)
+
+var errTooManyLists = lock.Errorf(lock.ErrTooMany,
+	"this sidecar gives %d lists at a time, and others have kept it busy for %v: ask less often, and read each answer", maxLists, lease.StoreTimeout)
+
+// listing makes the callers of the routes that share turns take turns. The wait for one counts towards their time.
+func listing(turns chan struct{}, reachable func() error, handle handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		ctx, cancel := context.WithTimeout(r.Context(), lease.StoreTimeout)
+		defer cancel()
+		select {
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
+		case <-ctx.Done():
+			return cmp.Or(reachable(), errTooManyLists)
+		}
+		// The server lifts the deadline after the answer.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(listTimeout))
+		return handle(w, r.WithContext(ctx))
+	}
+}
+
+// listLeases encodes a lease at a time, since all of them together can be larger than the sidecar's memory allows.
+func (a *API) listLeases(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, `{"leases":[`)
+	for i, held := range a.leases.List() {
+		if i > 0 {
+			_, _ = io.WriteString(w, ",")
+		}
+		text, _ := json.Marshal(newLeaseBody(&held)) // Nothing in a lease lacks a JSON form.
+		if _, err := w.Write(text); err != nil {
+			panic(http.ErrAbortHandler)
+		}
+	}
+	_, _ = io.WriteString(w, "]}\n")
+	return nil
+}

@@ -1,0 +1,44 @@
+package testbed
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zktree"
+)
+
+// Session opens a session with no credentials, for the length of a test.
+func (z *ZooKeeper) Session(t testing.TB) *zksession.Session {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	defer cancel()
+	session, err := zksession.Open(ctx, zksession.Config{Connect: z.ConnectString(), TickTime: z.Tick, Timeout: time.Minute})
+	Must(t, err)
+	t.Cleanup(session.Close)
+	return session
+}
+
+// Publish makes or changes locks as the operator would, but open to all. That spares a test the API server.
+func (z *ZooKeeper) Publish(t testing.TB, definitions ...lock.Definition) {
+	t.Helper()
+	session, open := z.Session(t), zk.WorldACL(zk.PermAll)
+	defer session.Close()
+	for _, def := range definitions {
+		def.UID = "1"
+		published := zktree.Published{Definition: def, Path: zktree.DefaultPath(def.Ref), ACL: open}
+		for _, node := range []string{zktree.DefinitionsDir(def.Namespace), published.Path, zktree.Serving} {
+			Must(t, session.Ensure(node, open, open))
+		}
+		err := published.Publish(session, zktree.Unpublished, open)
+		if errors.Is(err, zk.ErrNodeExists) {
+			err = published.Publish(session, zksession.AnyVersion, open)
+		}
+		Must(t, err)
+	}
+}
