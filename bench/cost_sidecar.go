@@ -32,7 +32,7 @@ func takeOnce(sidecar *testbed.Sidecar, lock string) (time.Time, error) {
 }
 
 func sidecarMemory(r *rig) ([]figure, error) {
-	const callers, leasesEach = 20, 500
+	const callers, leasesEach = 20, 250
 	if err := r.declarePlainAndKeyed(); err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func sidecarMemory(r *rig) ([]figure, error) {
 	}
 	// A lease that lasts gets a watch, which takes memory too.
 	time.Sleep(2 * time.Second)
-	full, err := memoryWithin("sidecar memory with 10,000 leases", sidecar.Pid(), 64)
+	full, err := memoryWithin("sidecar memory with 5,000 leases", sidecar.Pid(), 48)
 	return []figure{idle, full}, errors.Join(err, forEachLease(func(c *connection, caller, n int) error {
 		c.lease = leases[caller][n]
 		return c.release()

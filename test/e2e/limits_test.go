@@ -126,7 +126,7 @@ func TestFloodedSidecarStaysWithinItsLimitsAndLosesNothing(t *testing.T) {
 			// All that waited has now hung up at once, which costs memory too.
 			testbed.Eventually(t, func() error { return api.Look(t.Context(), held.ID).Want(http.StatusOK) })
 			api.MustRelease(t, held.ID)
-			peak := pod.Exec("app", `grep VmHWM /proc/$(pgrep -f '^zklease sidecar')/status`)
+			peak := pod.Exec("app", `grep VmHWM /proc/$(pidof zklease)/status`)
 			t.Logf("%v; the slowest renewal took %s; %s", got.Counts, got.SlowestRenewal, strings.Join(strings.Fields(peak), " "))
 			if status := cluster.Status(pod.Object(), sidecar); status.RestartCount > 0 {
 				t.Errorf("the sidecar was restarted: %+v", status.LastTerminationState)

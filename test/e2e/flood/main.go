@@ -118,7 +118,7 @@ func (o *outcome) note(answers *bufio.Reader, whole bool) bool {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.Counts[status]++; status == "429" {
+	if o.Counts[status]++; problem.Detail != "" {
 		o.Refusal = problem.Detail
 	}
 	return err == nil && (!response.Close || !whole && status == "200")
