@@ -2,6 +2,7 @@ package controllers_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -46,12 +47,19 @@ func TestLockWithManyKeysIsSampledAndStillLookedAfter(tt *testing.T) {
 	const keys = 2200
 	path := t.declare("orders", spec{Keyed: true}).Path
 	a := t.sidecar("a")
-	// Its key comes last, so the first samples do not have it.
 	oldest := a.MustAcquire(t, "orders", "key=zzz")
 	crowd := t.crowd(path, keys, true)
 	t.await("orders", func(s status) bool {
 		return s.Held == keys+1 && s.Approximate && s.Holder == fmt.Sprintf("a +~%d", keys) && len(s.Holders) == v1alpha1.MaxListed
 	})
+
+	// Waiters count whichever page they are on.
+	b := t.sidecar("b", "--session-timeout", "4s")
+	for i := range 30 {
+		t.queue(b, "orders", fmt.Sprintf("key=key-%04d", i*70))
+	}
+	t.awaitCounts("orders", keys+1, 30)
+	b.Kill()
 
 	newest := a.MustAcquire(t, "orders", "key=newest")
 	request, err := json.Marshal(v1alpha1.ReleaseRequest{Pod: "a", Key: "newest", Expires: metav1.NewTime(time.Now().Add(testbed.Patience))})
@@ -74,18 +82,41 @@ func TestLockWithManyKeysIsSampledAndStillLookedAfter(tt *testing.T) {
 
 func TestLockWithManyKeysIsNotDeletedUnderAHolderThatNoSampleHas(tt *testing.T) {
 	t := parallelTeam(tt)
-	path := t.declare("orders", spec{Keyed: true}).Path
-	crowd := t.crowd(path, 1500, true)
+	// Foreign clients' keys are not swept, and do not hold a deletion up, so only the holder does.
+	path := t.declare("orders", spec{Keyed: true, Access: v1alpha1.AccessOpen, Path: "/" + t.namespace}).Path
+	foreign := t.connect()
+	for page := range 15 {
+		var ops []zksession.Op
+		for i := range 200 {
+			ops = append(ops, zksession.Create(fmt.Sprintf("%s/key-%d-%d", path, page, i), nil, everyone, 0))
+		}
+		foreign.do(ops...)
+	}
 	t.await("orders", func(s status) bool { return s.Approximate })
 	a := t.sidecar("a")
-	held := a.MustAcquire(t, "orders", "key=zzz")
-	crowd.Close()
+	held := a.MustAcquire(t, "orders", "key=ours")
 	t.delete("orders")
-	t.awaitReason("orders", v1alpha1.ReasonDeleting)
-	t.awaitCounts("orders", 1, 0)
+	// By the time that a page has the holder, others have not.
+	t.await("orders", func(s status) bool { return s.Conditions[0].Reason == v1alpha1.ReasonDeleting && len(s.Holders) == 1 })
 	a.MustRelease(t, held.ID)
 	t.awaitGone("orders")
-	t.connectAsAdmin().awaitMissing(path)
+}
+
+// testSharingTakenBackMidway kills the operator, so it needs a stack of its own.
+func testSharingTakenBackMidway(t team) {
+	guest := newTeam(t.T, t.stack)
+	path := t.declare("orders", spec{Keyed: true}).Path
+	crowd, intruder := t.crowd(path, 1200, true), guest.connectAsMember()
+	t.patch("orders", fmt.Sprintf(`{"spec":{"sharedWith":[%q]}}`, guest.namespace))
+	intruder.awaitNode(path + "/key-0000")
+	t.restart(func() { t.patch("orders", `{"spec":{"sharedWith":null}}`) })
+	t.awaitReason("orders", v1alpha1.ReasonPublished)
+	if _, _, err := intruder.Get(path + "/key-0000"); !errors.Is(err, zk.ErrNoAuth) {
+		t.Errorf("the guest reads a key with %v", err)
+	}
+	crowd.Close()
+	t.delete("orders")
+	t.awaitGone("orders")
 }
 
 func TestLongQueueIsCountedBeyondWhatIsRead(tt *testing.T) {

@@ -39,6 +39,7 @@ func TestRecovery(t *testing.T) {
 	own := kube.NewStack(t, kube.StackOptions{ZooKeeper: testbed.ZooKeeperOptions{MaxSession: longestSession}})
 	run := func(name string, test func(t team)) { t.Run(name, func(t *testing.T) { test(newTeam(t, own)) }) }
 
+	run("sharing that is taken back midway leaves no rights", testSharingTakenBackMidway)
 	run("a restart catches up with what it missed", func(t team) {
 		t.declare("orphan", spec{})
 		loosened := t.declare("loosened", spec{}).Path

@@ -40,7 +40,7 @@ func NewServer(store lock.Store, pod lock.Pod, listen string, memoryLimit int, l
 // Serve answers with api, which is s.API or a wrapping of it, until ctx ends.
 // Holders are then told that their leases are lost, and waiters fail.
 func (s *Server) Serve(ctx context.Context, api http.Handler, metricsListen string) error {
-	var servers []*http.Server
+	servers := map[*http.Server]*budget.Connections{}
 	defer func() { s.shutDown(servers) }()
 	failed := make(chan error, 2)
 	serve := func(address string, handler http.Handler, within *budget.Budget) error {
@@ -52,7 +52,7 @@ func (s *Server) Serve(ctx context.Context, api http.Handler, metricsListen stri
 		if err != nil {
 			return err
 		}
-		servers = append(servers, server)
+		servers[server] = listener
 		go func() { failed <- server.Serve(listener) }()
 		s.log.Info("listening", "address", listener.Addr().String(), "version", version.Version)
 		return nil
@@ -77,13 +77,14 @@ func (s *Server) Serve(ctx context.Context, api http.Handler, metricsListen stri
 	}
 }
 
-func (s *Server) shutDown(servers []*http.Server) {
+func (s *Server) shutDown(servers map[*http.Server]*budget.Connections) {
 	s.Leases.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	for _, server := range servers {
+	for server, connections := range servers {
 		// What has not been answered by then goes with the process.
 		_ = server.Shutdown(ctx)
+		connections.AwaitParked(ctx)
 	}
 	s.turns.Flush(ctx)
 }

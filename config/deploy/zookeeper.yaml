@@ -44,6 +44,9 @@ metadata:
   labels:
     app.kubernetes.io/name: zklease
     app.kubernetes.io/component: zookeeper
+  annotations:
+    # Running members and sidecars know no other name, whatever chart Helm rolls back to.
+    helm.sh/resource-policy: keep
 spec:
   publishNotReadyAddresses: true
   selector:
@@ -63,6 +66,9 @@ metadata:
   labels:
     app.kubernetes.io/name: zklease
     app.kubernetes.io/component: zookeeper
+  annotations:
+    # Running members and sidecars know no other name, whatever chart Helm rolls back to.
+    helm.sh/resource-policy: keep
 spec:
   publishNotReadyAddresses: true
   selector:
@@ -82,6 +88,9 @@ metadata:
   labels:
     app.kubernetes.io/name: zklease
     app.kubernetes.io/component: zookeeper
+  annotations:
+    # Running members and sidecars know no other name, whatever chart Helm rolls back to.
+    helm.sh/resource-policy: keep
 spec:
   publishNotReadyAddresses: true
   selector:
@@ -104,7 +113,7 @@ spec:
   replicas: 3
   podManagementPolicy: Parallel
   # Kubernetes would restart the last member even while another is down, so the operator does it.
-  updateStrategy: {type: OnDelete}
+  updateStrategy: {type: OnDelete, rollingUpdate: null}
   # With the probe's delay, this outlasts a DNS cache, for whoever still calls a member by its pod's name.
   minReadySeconds: 20
   selector:

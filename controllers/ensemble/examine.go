@@ -125,16 +125,16 @@ func (s Settings) Condition() metav1.Condition {
 	if s.oldVersion != "" {
 		find(v1alpha1.ReasonOldVersion, "ZooKeeper %s may fail to restart once Curator has shared a lock (ZOOKEEPER-4846): run 3.8.5, 3.9.4 or later", s.oldVersion)
 	}
-	if len(findings) == 0 {
-		condition.Status = metav1.ConditionUnknown
-	}
 	if s.silenceHidden {
 		find(v1alpha1.ReasonSettingsHidden, "ZooKeeper does not show its syncLimit, and losing the leader's machine loses every lease "+
 			"if syncLimit times tickTime is over %v: check that, or add conf to 4lw.commands.whitelist", allowed)
 	}
-	if len(findings) == 0 {
+	switch condition.Reason {
+	case "":
 		condition.Status = metav1.ConditionTrue
 		find(v1alpha1.ReasonExamined, "the operator has found nothing unsafe in ZooKeeper's settings")
+	case v1alpha1.ReasonSettingsHidden:
+		condition.Status = metav1.ConditionUnknown
 	}
 	condition.Message = strings.Join(findings, ". ")
 	return condition

@@ -14,8 +14,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/zklease/zklease/internal/timing"
@@ -153,23 +151,4 @@ func nextToReplace(members []member) (*corev1.Pod, error) {
 		}
 	}
 	return next, nil
-}
-
-// HoldRoll keeps Kubernetes from restarting the members when their StatefulSet next changes.
-func HoldRoll(ctx context.Context, kube client.Client, namespace string) error {
-	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: statefulSetName}}
-	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null}}}`))
-	return client.IgnoreNotFound(kube.Patch(ctx, set, patch))
-}
-
-// AwaitRoll returns once every member is up to date and ready.
-func AwaitRoll(ctx context.Context, kube client.Client, namespace string) error {
-	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		var set appsv1.StatefulSet
-		if err := kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: statefulSetName}, &set); err != nil {
-			return false, err
-		}
-		status, want := set.Status, *set.Spec.Replicas
-		return status.ObservedGeneration == set.Generation && status.UpdatedReplicas == want && status.ReadyReplicas == want, nil
-	})
 }

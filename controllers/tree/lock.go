@@ -24,7 +24,11 @@ type Lock struct {
 
 	// audited is the lock's fingerprint when all was last found in order.
 	audited string
-	keys    keyPages
+	pages   pages
+	// untidy are the keys of the last survey that may need tidying.
+	untidy []string
+	// drain is set while namespaces that the lock is no longer shared with have tickets.
+	drain *drain
 }
 
 // Lock returns the lock of that name, whether it exists or not. It stays in memory until it is retired.
@@ -38,7 +42,7 @@ func (t *Tree) Lock(ref lock.Ref) *Lock {
 }
 
 func (l *Lock) forget() {
-	l.view.change(func() { clear(l.view.reads) })
+	l.view.dropAll(func(*read) bool { return true })
 	l.tree.mu.Lock()
 	defer l.tree.mu.Unlock()
 	delete(l.tree.locks, l.ref)

@@ -25,16 +25,20 @@ func (l *Lock) correctACLs(want *zktree.Published) (settled bool, err error) {
 		})
 	}
 
-	if done, err := l.isLargeAndInOrder(want); done || err != nil {
-		return done, err
+	if waiting, err := l.isStillDraining(want); waiting || err != nil {
+		return false, err
 	}
-	var dropped []string
+	l.drain = nil
+	if needed, err := l.prepareWalk(want); !needed || err != nil {
+		return true, err
+	}
+	dropped := drain{acl: want.ACL}
 	set := func(nodes []string) error {
-		dropped = distinct(dropped)
-		acl := slices.Concat(want.ACL, l.tree.allow(permDrain, dropped...))
+		acl := slices.Concat(want.ACL, l.tree.allow(permDrain, dropped.namespaces...))
 		return inParallel(distinct(nodes), func(node string) error { return l.tree.setACL(node, acl) })
 	}
 	err = l.walk(want, func(keys []string, entries []zktree.Entry) error {
+		dropped.note(want, entries)
 		var nodes []string
 		if want.Keyed {
 			for _, key := range keys {
@@ -43,31 +47,67 @@ func (l *Lock) correctACLs(want *zktree.Published) (settled bool, err error) {
 		}
 		for _, entry := range entries {
 			nodes = append(nodes, entry.Paths...)
-			if entry.Note != nil && !slices.Contains(users(want), entry.Note.Pod.Namespace) {
-				dropped = append(dropped, entry.Note.Pod.Namespace)
-			}
 		}
 		return set(nodes)
 	})
-	if err != nil {
-		return false, err
+	if err == nil {
+		// These go last, so that they are the record that the rest is done.
+		err = set(lastingDirs(want))
 	}
-	// These go last, so that they are the record that the rest is done.
-	return len(dropped) == 0, set(lastingDirs(want))
+	if err == nil && len(dropped.namespaces) > 0 {
+		l.drain = &dropped
+	}
+	return l.drain == nil, err
 }
 
-// isLargeAndInOrder spares a routine audit the nodes that come and go, where those are many.
-func (l *Lock) isLargeAndInOrder(want *zktree.Published) (bool, error) {
+// drain is the namespaces that have tickets although acl leaves them out, and the keys that those are in.
+type drain struct {
+	acl              []zk.ACL
+	namespaces, keys []string
+}
+
+func (d *drain) note(want *zktree.Published, entries []zktree.Entry) {
+	for _, entry := range entries {
+		if entry.Note != nil && !slices.Contains(users(want), entry.Note.Pod.Namespace) {
+			d.namespaces, d.keys = append(d.namespaces, entry.Note.Pod.Namespace), append(d.keys, entry.Key)
+		}
+	}
+	d.namespaces, d.keys = distinct(d.namespaces), distinct(d.keys)
+}
+
+// isStillDraining reports whether the ACLs are as the last walk should leave them, by a look at the keys that were draining alone.
+func (l *Lock) isStillDraining(want *zktree.Published) (bool, error) {
+	if l.drain == nil || !slices.Equal(l.drain.acl, want.ACL) {
+		return false, nil
+	}
+	entries, err := l.surveyWhole(want, l.drain.keys)
+	var now drain
+	now.note(want, entries)
+	return slices.Equal(now.namespaces, l.drain.namespaces), err
+}
+
+// prepareWalk reports false for a large lock whose lasting nodes are in order: a routine audit spares
+// the many that come and go. So a walk that changes those must first put the lasting ones out of order.
+func (l *Lock) prepareWalk(want *zktree.Published) (needed bool, err error) {
 	const many = 100
 	children := 0
 	for _, dir := range lastingDirs(want) {
 		acl, stat, err := l.tree.session.ACL(dir)
-		if err != nil || !slices.Equal(acl, want.ACL) {
-			return false, ignore(err, zk.ErrNoNode)
+		if err != nil {
+			return true, ignore(err, zk.ErrNoNode)
+		}
+		if slices.ContainsFunc(acl, func(entry zk.ACL) bool { return entry.Perms == permDrain }) {
+			return true, nil
+		}
+		if !slices.Equal(acl, want.ACL) {
+			// No definition calls for this entry, and it gives the operator nothing new.
+			unfinished := l.tree.operator
+			unfinished.Perms = permDrain
+			return true, l.tree.replaceACL(dir, acl, stat, append(slices.Clone(acl), unfinished))
 		}
 		children += int(stat.NumChildren)
 	}
-	return children > many, nil
+	return children <= many, nil
 }
 
 func distinct(items []string) []string {

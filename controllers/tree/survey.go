@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/internal/lock"
@@ -21,20 +20,10 @@ const (
 	unwatchedRate = 1000
 )
 
-// keyPages is how far the surveys of a lock have got through its keys.
-type keyPages struct {
-	// unread is what is left of the last listing.
-	unread []string
-	// oldest are the keys of the holders and waiters that status lists, which every survey reads again.
-	oldest []string
-	// untidy are those of the last survey that may need tidying.
-	untidy []string
-}
-
 // Survey reads who is in the lock's queues, or in a part of them if they are large. Successive
 // surveys come to every key. Unless Unwatched says otherwise, it leaves watches that fire on a change.
 func (l *Lock) Survey(published *zktree.Published) (zktree.Sample, error) {
-	l.view.compact()
+	l.view.dropAll((*read).outdated)
 	l.view.focus = published
 	l.view.missed.Store(false)
 	if published.Redis != nil {
@@ -48,17 +37,15 @@ func (l *Lock) Survey(published *zktree.Published) (zktree.Sample, error) {
 	if l.view.paging || l.tree.watchRoom() <= 0 {
 		size = min(max(int(l.tree.unwatched.Tokens()), v1alpha1.MaxListed), pageSize)
 	}
-	keys, whole, err := l.nextKeys(published, count, size)
-	if err != nil {
-		return zktree.Sample{}, err
+	var sample zktree.Sample
+	if count > size {
+		sample, err = l.surveyPage(published, count, size)
+	} else if l.untidy, err = l.allKeys(published); err == nil {
+		l.pages = pages{}
+		sample, err = zktree.Survey(context.Background(), &l.view, published, l.untidy, 2*size)
 	}
-	sample, err := zktree.Survey(context.Background(), &l.view, published, keys, 2*size+len(l.keys.oldest))
 	if l.Unwatched() {
-		l.tree.unwatched.ReserveN(time.Now(), min(max(len(keys), len(sample.Entries)/2), pageSize))
-	}
-	l.keys.untidy = keys
-	if !whole {
-		l.notePage(&sample, count)
+		l.tree.unwatched.ReserveN(time.Now(), min(max(count, len(sample.Entries)/2), size))
 	}
 	return sample, err
 }
@@ -66,9 +53,10 @@ func (l *Lock) Survey(published *zktree.Published) (zktree.Sample, error) {
 // Unwatched reports whether what the last survey read can change without a watch firing.
 func (l *Lock) Unwatched() bool { return l.view.missed.Load() }
 
-// countKeys also settles whether they are read in pages.
+// countKeys also settles whether they are too many to watch.
 func (l *Lock) countKeys(published *zktree.Published) (int, error) {
-	if l.view.paging = false; !published.Keyed {
+	l.view.paging = false
+	if !published.Keyed {
 		return 1, nil
 	}
 	_, stat, err := l.tree.session.Get(published.Path)
@@ -86,38 +74,6 @@ func (l *Lock) allKeys(published *zktree.Published) ([]string, error) {
 		return []string{""}, nil
 	}
 	return zktree.Keys(&l.view, published)
-}
-
-// nextKeys lists the keys only when it has got through the last listing, which can run to megabytes.
-func (l *Lock) nextKeys(published *zktree.Published, count, size int) (keys []string, whole bool, err error) {
-	if count <= size || len(l.keys.unread) == 0 {
-		if l.keys.unread, err = l.allKeys(published); err != nil || len(l.keys.unread) <= size {
-			keys, l.keys = l.keys.unread, keyPages{}
-			return keys, true, err
-		}
-	}
-	size = min(size, len(l.keys.unread))
-	keys, l.keys.unread = distinct(slices.Concat(l.keys.unread[:size], l.keys.oldest)), l.keys.unread[size:]
-	// Even if all of these have gone, there are others to come back for.
-	l.view.missed.Store(true)
-	return keys, false, nil
-}
-
-// notePage counts the keys that a sample left out, and picks those that it is worth reading again.
-func (l *Lock) notePage(sample *zktree.Sample, count int) {
-	inUse := sets.New[string]()
-	for _, entry := range sample.Entries {
-		inUse.Insert(entry.Key)
-	}
-	sample.Add(max(count-len(inUse), 0), 0)
-	sample.Approximate = true
-	l.keys.untidy, l.keys.oldest = slices.DeleteFunc(l.keys.untidy, inUse.Has), nil
-	occupancy := sample.Occupancy()
-	for _, listed := range [][]lock.Occupant{occupancy.Holders, occupancy.Waiters} {
-		for _, occupant := range listed[:min(len(listed), v1alpha1.MaxListed)] {
-			l.keys.oldest = append(l.keys.oldest, occupant.Key)
-		}
-	}
 }
 
 // SurveyKey reads all that hold one key, however large the lock is.

@@ -13,7 +13,7 @@ import (
 
 // Tidy sweeps up the keys that no one uses, which a crash leaves behind, and makes empty
 // queues anew when they have used half of their suffixes. It covers what the last survey did.
-func (l *Lock) Tidy(published *zktree.Published) error { return l.tidy(published, l.keys.untidy) }
+func (l *Lock) Tidy(published *zktree.Published) error { return l.tidy(published, l.untidy) }
 
 func (l *Lock) tidy(published *zktree.Published, keys []string) error {
 	return inParallel(keys, func(key string) error {

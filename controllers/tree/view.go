@@ -2,7 +2,6 @@ package tree
 
 import (
 	"errors"
-	"maps"
 	"path"
 	"slices"
 	"sync"
@@ -15,7 +14,7 @@ import (
 	"github.com/zklease/zklease/internal/zktree"
 )
 
-// maxWatched is how many tickets, permits and keys the operator keeps in memory and watches, over all locks.
+// maxWatched is how many tickets, permits and keys the operator keeps in memory and watches, over all locks. Large ones count for several.
 const maxWatched = 20_000
 
 // view is a zktree.Reader that watches what it reads, and reads a node again
@@ -49,6 +48,9 @@ type read struct {
 	// foreign is set on a listing once its node is known not to be zklease's.
 	foreign bool
 }
+
+// weight is how many nodes of ordinary size it counts for.
+func (r *read) weight() int { return 1 + len(r.data)>>10 + len(r.names)/16 }
 
 func (r *read) outdated() bool { return timing.Fired(r.changed) }
 
@@ -92,17 +94,20 @@ func (v *view) recall(key readKey, fetch func(r *read, watch bool) error) (*read
 		v.missed.Store(true)
 		return fresh, nil
 	}
-	v.change(func() { v.reads[key] = fresh })
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.drop(key)
+	v.reads[key] = fresh
+	v.tree.watched.Add(int64(fresh.weight()))
 	return fresh, nil
 }
 
-// change keeps the tree's count of what is watched in step with an edit of reads.
-func (v *view) change(edit func()) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	before := len(v.reads)
-	edit()
-	v.tree.watched.Add(int64(len(v.reads) - before))
+// drop forgets a read, if it is kept. The caller holds v.mu.
+func (v *view) drop(key readKey) {
+	if r := v.reads[key]; r != nil {
+		delete(v.reads, key)
+		v.tree.watched.Add(int64(-r.weight()))
+	}
 }
 
 // listing takes a node that a foreign client has hidden for a missing one.
@@ -144,7 +149,13 @@ func (v *view) Get(node string) ([]byte, *zk.Stat, error) {
 	return r.data, r.stat, err
 }
 
-// compact lets go of the nodes that have changed or gone.
-func (v *view) compact() {
-	v.change(func() { maps.DeleteFunc(v.reads, func(_ readKey, r *read) bool { return r.outdated() }) })
+// dropAll lets go of the reads that match, such as those of nodes that have changed or gone.
+func (v *view) dropAll(matches func(*read) bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for key, r := range v.reads {
+		if matches(r) {
+			v.drop(key)
+		}
+	}
 }

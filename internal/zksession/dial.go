@@ -127,7 +127,7 @@ func (s *Session) onHandshake(dialed time.Time, timeout time.Duration) {
 	s.clock.handshake(dialed, timeout)
 	if err := checkTimeout(timeout, s.clock.tick); err != nil {
 		s.end(fmt.Errorf("%w: raise --session-timeout and the ensemble's maxSessionTimeout. If that is not its tick, "+
-			"correct --tick-time, or let the servers answer the command conf", err))
+			"it comes from --tick-time, or else from a raised minSessionTimeout: let the servers answer the command conf", err))
 	}
 	s.checkClock()
 	s.connected = true

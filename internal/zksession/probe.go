@@ -42,8 +42,12 @@ func (c *Config) Ask(ctx context.Context, server, command string) (map[string]st
 // for a session of 1 ms grants its shortest, which is two ticks unless minSessionTimeout is set.
 func (c *Config) ServerTick(ctx context.Context, server string) (time.Duration, error) {
 	conf, err := c.Ask(ctx, server, "conf")
-	if millis, hidden := strconv.Atoi(conf["tickTime"]); hidden == nil || err != nil {
-		return time.Duration(millis) * time.Millisecond, err
+	if millis, _ := strconv.Atoi(conf["tickTime"]); millis > 0 {
+		return time.Duration(millis) * time.Millisecond, nil
+	}
+	// A proxy may take the command for the start of a long message, and wait for the rest.
+	if err != nil && !errors.Is(err, errSilent) {
+		return 0, err
 	}
 	var shortest time.Duration
 	err = c.converse(ctx, server, func(conn net.Conn) (err error) {

@@ -29,9 +29,9 @@ type line struct {
 	waiting list.List
 	// blocked is closed while the first is known to have something in its way, and stuck while that is not transient.
 	blocked, stuck chan struct{}
-	// hurried counts the tickets to whom that difference matters, and hurriedCame makes the first find it out.
-	hurried     int
-	hurriedCame chan struct{}
+	// hurried counts the tickets to whom that difference matters, and lookAgain makes the first find it out.
+	hurried   int
+	lookAgain chan struct{}
 }
 
 type lineID struct {
@@ -56,17 +56,20 @@ func (r *request) joinLine(t *ticket) *place {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p.line = s.lines[id]; p.line == nil {
-		p.line = &line{id: id, blocked: make(chan struct{}), stuck: make(chan struct{}), hurriedCame: make(chan struct{}, 1)}
+		p.line = &line{id: id, blocked: make(chan struct{}), stuck: make(chan struct{}), lookAgain: make(chan struct{}, 1)}
 		s.lines[id] = p.line
 		close(p.first)
 	}
 	p.element = p.waiting.PushBack(p)
 	if p.inHurry {
-		if p.hurried++; p.hurried == 1 && !timing.Fired(p.first) {
-			select {
-			case p.hurriedCame <- struct{}{}:
-			default:
-			}
+		p.hurried++
+	}
+	if p.inHurry && !timing.Fired(p.first) {
+		// Permits can have come free since the first last looked, as it watches only the ticket ahead.
+		p.stuck = closedIf(false, p.stuck)
+		select {
+		case p.lookAgain <- struct{}{}:
+		default:
 		}
 	}
 	return p
@@ -130,7 +133,7 @@ func (r *request) awaitFront(ctx context.Context, t *ticket, p *place) error {
 		r.store.mu.Lock()
 		p.tell(true, hurried && !transient)
 		r.store.mu.Unlock()
-		if err := r.await(ctx, transient, obstacle.changed, p.hurriedCame); err != nil {
+		if err := r.await(ctx, transient, obstacle.changed, p.lookAgain); err != nil {
 			return err
 		}
 		r.store.mu.Lock()
@@ -139,28 +142,44 @@ func (r *request) awaitFront(ctx context.Context, t *ticket, p *place) error {
 	}
 }
 
-// awaitFirst waits behind this pod's own tickets. Past its deadline, it stays until the first is known to be blocked.
+// awaitFirst waits behind this pod's own tickets. Its deadline ends that only once the first is
+// known to be blocked, because until then both may be about to be granted.
 func (r *request) awaitFirst(ctx context.Context, p *place) error {
-	var deadline, graceOver <-chan time.Time
-	if !r.claim.Deadline.IsZero() && !timing.Fired(p.first) {
-		deadline = time.After(time.Until(r.claim.Deadline))
+	if timing.Fired(p.first) {
+		return nil
 	}
-	var blocked <-chan struct{}
+	signal := func(which *chan struct{}) <-chan struct{} {
+		r.store.mu.Lock()
+		defer r.store.mu.Unlock()
+		return *which
+	}
+	if err := r.stayInLine(ctx, p, r.claim.Deadline, nil); err != nil {
+		return err
+	}
+	if p.inHurry {
+		if err := r.stayInLine(ctx, p, r.began.Add(transientGrace), signal(&p.stuck)); err != nil {
+			return err
+		}
+	}
+	return r.stayInLine(ctx, p, time.Time{}, signal(&p.blocked))
+}
+
+// stayInLine returns nil once the ticket is first or the time has come, if there is one. It fails if hopeless closes before.
+func (r *request) stayInLine(ctx context.Context, p *place, until time.Time, hopeless <-chan struct{}) error {
+	var timeUp <-chan time.Time
+	if !until.IsZero() {
+		timeUp = time.After(time.Until(until))
+	}
 	for !timing.Fired(p.first) {
 		select {
 		case <-p.first:
+		case <-timeUp:
+			return nil
 		case <-r.def.Outdated:
 			if err := r.refresh(ctx); err != nil {
 				return err
 			}
-		case <-deadline:
-			r.store.mu.Lock()
-			if blocked = p.blocked; p.inHurry && deadline != graceOver {
-				graceOver = time.After(time.Until(r.began.Add(transientGrace)))
-				blocked, deadline = p.stuck, graceOver
-			}
-			r.store.mu.Unlock()
-		case <-blocked:
+		case <-hopeless:
 			return r.gaveUp()
 		case <-ctx.Done():
 			return r.gaveUp()

@@ -3,6 +3,7 @@ package zkstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -37,6 +38,9 @@ func (s *Store) Occupancy(ctx context.Context, ref lock.Ref, key string) (lock.O
 		if err := session.Sync(); err != nil {
 			return lock.Occupancy{}, err
 		}
+		if ctx.Err() != nil {
+			return lock.Occupancy{}, errNoAnswer
+		}
 		keys, otherKeys := []string{key}, 0
 		if def.Keyed && key == "" {
 			if keys, otherKeys, err = s.someKeys(ctx, session, def.Published); err != nil {
@@ -50,7 +54,6 @@ func (s *Store) Occupancy(ctx context.Context, ref lock.Ref, key string) (lock.O
 }
 
 func (s *Store) someKeys(ctx context.Context, session *zksession.Session, published *zktree.Published) (keys []string, others int, err error) {
-	// A listing cannot be taken back, so those whose callers have left must not pile up.
 	leave, err := s.keyListings.enter(ctx, struct{}{})
 	if err != nil {
 		return nil, 0, err
@@ -67,7 +70,7 @@ func (s *Store) someKeys(ctx context.Context, session *zksession.Session, publis
 	}
 	keys, err = zktree.Keys(session, published)
 	count := min(len(keys), maxSurveyedKeys)
-	return keys[:count], len(keys) - count, err
+	return slices.Clone(keys[:count]), len(keys) - count, err
 }
 
 // lookUp is the search for a holder to name, which the callers that give up together share.

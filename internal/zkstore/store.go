@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/zksession"
 )
@@ -29,7 +31,9 @@ type Store struct {
 	arrivals doors[queueID]
 	// reloads spares ZooKeeper a read for each of the waiters that a changed definition wakes.
 	reloads doors[lock.Ref]
-	// keyListings lets one caller at a time list a lock's keys.
+	// reads keeps those whose callers have left from piling up, as a call to ZooKeeper cannot be taken back.
+	reads *semaphore.Weighted
+	// keyListings lets one caller at a time list a lock's keys, which can take megabytes.
 	keyListings doors[struct{}]
 
 	mu          sync.Mutex
@@ -47,7 +51,7 @@ type queueID struct {
 // New returns a store on the keeper's sessions. It works while Run does.
 func New(keeper *zksession.Keeper, pod lock.Pod, log *slog.Logger) *Store {
 	return &Store{
-		pod: pod, keeper: keeper, log: log,
+		pod: pod, keeper: keeper, log: log, reads: semaphore.NewWeighted(parallelCalls),
 		definitions: map[lock.Ref]*definition{}, tickets: map[*ticket]struct{}{}, lines: map[lineID]*line{}, lookUps: map[queueID]*lookUp{},
 	}
 }
@@ -82,7 +86,12 @@ func read[T any](ctx context.Context, s *Store, call func(*zksession.Session) (T
 			if err != nil {
 				return value, unavailable(err)
 			}
-			if value, err = call(session); err == nil || session.Context().Err() == nil {
+			if s.reads.Acquire(ctx, 1) != nil {
+				return value, errNoAnswer
+			}
+			value, err = call(session)
+			s.reads.Release(1)
+			if err == nil || session.Context().Err() == nil {
 				return value, err
 			}
 		}

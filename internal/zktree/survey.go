@@ -72,8 +72,7 @@ func Survey(ctx context.Context, reader Reader, published *Published, keys []str
 		if err != nil || len(entries) == 0 {
 			return err
 		}
-		overdrawn := max(-spare.Add(int64(1-len(entries))), 0)
-		each[i], err = readEntries(ctx, reader, entries, max(len(entries)-int(overdrawn), 1))
+		each[i], err = readEntries(ctx, reader, entries, 1+takeUpTo(&spare, len(entries)-1))
 		return err
 	})
 	var all Sample
@@ -83,6 +82,11 @@ func Survey(ctx context.Context, reader Reader, published *Published, keys []str
 	}
 	all.Entries = withoutEarlyPermits(all.Entries, published.Permits)
 	return all, err
+}
+
+// takeUpTo takes as much of what is wanted as is left.
+func takeUpTo(left *atomic.Int64, wanted int) int {
+	return min(max(int(left.Add(int64(-wanted)))+wanted, 0), wanted)
 }
 
 // readEntries reads the first of a queue's entries, and counts the others.

@@ -65,9 +65,8 @@ func (b *Budget) Take(cost Cost) (*Charge, error) {
 	if cost.Memory > b.left.Memory {
 		return nil, b.outOfMemory()
 	}
-	c := &Charge{budget: b, cost: cost}
-	c.count(1)
-	return c, nil
+	b.adjust(-1, cost)
+	return &Charge{budget: b, cost: cost, users: 1}, nil
 }
 
 func (b *Budget) outOfMemory() error {
@@ -81,25 +80,28 @@ func (b *Budget) memoryLeft() int {
 	return b.left.Memory
 }
 
-// Retain implements lock.Charge. It never fails, since it is for work that is already under way.
+// adjust gives a cost back, or takes it if sign is -1. The caller holds b.mu.
+func (b *Budget) adjust(sign int, cost Cost) {
+	b.left.Memory += sign * cost.Memory
+	b.left.Paths += sign * cost.Paths
+}
+
+// Retain implements lock.Charge. It is for work that is already under way, so it takes the cost again if need be, and never fails.
 func (c *Charge) Retain() {
 	c.budget.mu.Lock()
 	defer c.budget.mu.Unlock()
-	c.count(1)
+	if c.users == 0 {
+		c.budget.adjust(-1, c.cost)
+	}
+	c.users++
 }
 
 // Release implements lock.Charge.
 func (c *Charge) Release() {
 	c.budget.mu.Lock()
 	defer c.budget.mu.Unlock()
-	c.count(-1)
-}
-
-// count takes the cost with the first user, and gives it back with the last.
-func (c *Charge) count(change int) {
-	was := min(c.users, 1)
-	c.users += change
-	taken := min(c.users, 1) - was
-	c.budget.left.Memory -= taken * c.cost.Memory
-	c.budget.left.Paths -= taken * c.cost.Paths
+	c.users--
+	if c.users == 0 {
+		c.budget.adjust(+1, c.cost)
+	}
 }

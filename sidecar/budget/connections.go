@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/zklease/zklease/internal/timing"
 )
 
 const (
@@ -22,8 +24,12 @@ const (
 	ordinarySize  = 1 << 10
 	requestFactor = 16
 
-	// A connection that is not parked may be closed to make room once it has been silent for
-	// idleGrace, or has spent requestGrace on a request that should have been brief.
+	// largeSize is what the request of a holder is taken never to exceed.
+	largeSize = 8 << 10
+
+	// A connection that is not parked may be closed to make room once it has said nothing at all for
+	// silentGrace, has been idle for idleGrace, or has spent requestGrace on a request that should have been brief.
+	silentGrace  = 100 * time.Millisecond
 	idleGrace    = time.Second
 	requestGrace = 3 * time.Second
 	roomPause    = 5 * time.Millisecond
@@ -62,9 +68,8 @@ func (b *Budget) Listen(ctx context.Context, address string, server *http.Server
 func (l *Connections) Accept() (net.Conn, error) {
 	for !l.hasRoom(l.overdraft()) {
 		// In a burst, requests that finish make room sooner than anyone has to go.
-		if time.Sleep(roomPause); !l.hasRoom(l.overdraft()) {
-			l.closeSilent()
-		}
+		time.Sleep(roomPause)
+		l.makeRoom(l.overdraft())
 	}
 	accepted, err := l.Listener.Accept()
 	if err != nil {
@@ -73,6 +78,7 @@ func (l *Connections) Accept() (net.Conn, error) {
 	return &conn{socket: socket{TCPConn: accepted.(*net.TCPConn)}, all: l}, nil
 }
 
+// overdraft is how much the borrowers may take beyond what the budget has left, before newcomers have to wait.
 func (l *Connections) overdraft() int {
 	return max(min(l.budget.memoryLimit, DefaultMemoryLimit)/32, 16*connectionMemory)
 }
@@ -86,28 +92,54 @@ func (l *Connections) hasRoom(overdraft int) bool {
 	return l.excess() <= overdraft
 }
 
-func (l *Connections) closeSilent() {
-	var unanswered, others []*conn
+// makeRoom is hasRoom after closing what it has to, and may. Those that never spoke go first.
+func (l *Connections) makeRoom(overdraft int) bool {
+	for _, expendable := range []func(*conn) bool{(*conn).neverSpoke, (*conn).isOverdue} {
+		if l.hasRoom(overdraft) {
+			return true
+		}
+		for _, c := range l.evict(expendable) {
+			if c.unanswered {
+				l.refuse(c.TCPConn, l.budget.outOfMemory())
+			}
+			_ = c.Close()
+		}
+	}
+	return l.hasRoom(overdraft)
+}
+
+type evicted struct {
+	*conn
+	unanswered bool
+}
+
+func (l *Connections) evict(expendable func(*conn) bool) (all []evicted) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	for next := l.borrowers.Front(); next != nil && l.excess() > 0; {
 		c := next.Value.(*conn)
-		if next = next.Next(); time.Now().Before(c.safeUntil) {
-			continue
+		next = next.Next()
+		if expendable(c) {
+			all = append(all, evicted{c, c.state == http.StateNew})
+			c.become(http.StateClosed)
 		}
-		if c.state == http.StateNew {
-			unanswered = append(unanswered, c)
-		} else {
-			others = append(others, c)
+	}
+	return all
+}
+
+// AwaitParked returns once no connection is parked, or ctx has ended. A server's Shutdown does not wait for hijacked ones.
+func (l *Connections) AwaitParked(ctx context.Context) {
+	for l.countParked() > 0 {
+		if !timing.Pause(ctx, roomPause) {
+			return
 		}
-		c.become(http.StateClosed)
 	}
-	l.mu.Unlock()
-	for _, c := range unanswered {
-		l.refuse(c.TCPConn, l.budget.outOfMemory())
-	}
-	for _, c := range append(unanswered, others...) {
-		_ = c.Close()
-	}
+}
+
+func (l *Connections) countParked() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.parked
 }
 
 type connKey struct{}
@@ -117,8 +149,8 @@ type conn struct {
 	all *Connections
 
 	// The rest is guarded by all.mu.
-	state     http.ConnState
-	safeUntil time.Time
+	state http.ConnState
+	since time.Time
 	// received counts the bytes of its current request.
 	received int
 	// An open connection has either a place among the borrowers, or a charge.
@@ -126,17 +158,24 @@ type conn struct {
 	charge *Charge
 }
 
+// neverSpoke asks the kernel too, since in a busy sidecar a request can lie unread.
+func (c *conn) neverSpoke() bool {
+	return c.state == http.StateNew && c.received == 0 && time.Since(c.since) > silentGrace && !c.hasInput()
+}
+
+func (c *conn) isOverdue() bool {
+	if c.state == http.StateNew || c.state == http.StateIdle {
+		return time.Since(c.since) > idleGrace && !c.hasInput()
+	}
+	return time.Since(c.since) > requestGrace
+}
+
 func (c *conn) requestMemory() int { return max(c.received-ordinarySize, 0) * requestFactor }
 
 // Crowded reports whether the request that ctx belongs to should hijack its connection before it parks.
 func Crowded(ctx context.Context) bool {
 	c, found := ctx.Value(connKey{}).(*conn)
-	if !found {
-		return false
-	}
-	c.all.mu.Lock()
-	defer c.all.mu.Unlock()
-	return c.all.parked >= crowd
+	return found && c.all.countParked() >= crowd
 }
 
 // Park charges for the connection of the request that ctx belongs to, if any, until that request
@@ -146,10 +185,15 @@ func Park(ctx context.Context) error {
 	if !found {
 		return nil
 	}
+	// What the request goes on to take is no longer there to borrow.
+	hasRoom := c.all.makeRoom(2 * c.all.overdraft())
 	c.all.mu.Lock()
 	defer c.all.mu.Unlock()
 	if c.place == nil {
 		return nil
+	}
+	if !hasRoom {
+		return c.all.budget.outOfMemory()
 	}
 	memory := parkedMemory
 	if c.state == http.StateHijacked {
@@ -164,7 +208,7 @@ func Park(ctx context.Context) error {
 	return err
 }
 
-// Read refuses a large request as soon as it has outgrown the room. It leaves half of the overdraft to ordinary ones.
+// Read refuses a request as soon as it has outgrown the room. Large ones go first, so that they do not shut holders out.
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.TCPConn.Read(p)
 	l := c.all
@@ -175,11 +219,12 @@ func (c *conn) Read(p []byte) (int, error) {
 	}
 	growth := c.requestMemory() - before
 	l.borrowed += growth
-	l.mu.Unlock()
-	if growth == 0 || l.hasRoom(l.overdraft()/2) {
-		return n, err
+	overdraft := 2 * l.overdraft()
+	if c.received > largeSize {
+		overdraft = l.overdraft() / 2
 	}
-	if l.closeSilent(); l.hasRoom(l.overdraft() / 2) {
+	l.mu.Unlock()
+	if growth == 0 || l.makeRoom(overdraft) {
 		return n, err
 	}
 	l.refuse(c.TCPConn, l.budget.outOfMemory())
@@ -204,13 +249,12 @@ func (c *conn) enter(state http.ConnState) {
 // become and repay need all.mu held.
 func (c *conn) become(state http.ConnState) {
 	c.repay()
-	switch c.state = state; state {
-	case http.StateNew, http.StateIdle:
-		c.received, c.safeUntil = 0, time.Now().Add(idleGrace)
-	case http.StateActive, http.StateHijacked:
-		c.safeUntil = time.Now().Add(requestGrace)
-	case http.StateClosed:
+	c.state, c.since = state, time.Now()
+	if state == http.StateClosed {
 		return
+	}
+	if state == http.StateIdle {
+		c.received = 0
 	}
 	c.place = c.all.borrowers.PushBack(c)
 	c.all.borrowed += connectionMemory + c.requestMemory()

@@ -45,8 +45,19 @@ func (s *socket) awaitSent() error {
 	if err != nil {
 		return err
 	}
-	return raw.Write(func(fd uintptr) (done bool) {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)
-		return ready > 0 || err != nil
-	})
+	return raw.Write(func(fd uintptr) (done bool) { return isReady(fd, unix.POLLOUT) })
+}
+
+// hasInput reports whether a read would return at once.
+func (s *socket) hasInput() (found bool) {
+	if raw, err := s.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { found = isReady(fd, unix.POLLIN) }) // A closed socket has none.
+	}
+	return found
+}
+
+// isReady leaves an error for the read or the write to find.
+func isReady(fd uintptr, event int16) bool {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, 0)
+	return ready > 0 || err != nil
 }

@@ -21,11 +21,12 @@ type API struct {
 	leases    *lease.Table
 	namespace string
 	mux       *http.ServeMux
+	lockLists listSlots
 }
 
 // New returns the API for a pod of the given namespace.
 func New(store lock.Store, leases *lease.Table, namespace string) *API {
-	a := &API{store: store, leases: leases, namespace: namespace, mux: http.NewServeMux()}
+	a := &API{store: store, leases: leases, namespace: namespace, mux: http.NewServeMux(), lockLists: newListSlots(store.Reachable)}
 	a.route(http.MethodPost, "/v1/locks/{name}/acquire", a.acquireOne)
 	a.route(http.MethodPost, "/v1/acquire", a.acquireMany)
 	a.route(http.MethodPost, "/v1/leases/{id}/release", withoutOptions(a.release))
@@ -33,10 +34,10 @@ func New(store lock.Store, leases *lease.Table, namespace string) *API {
 	a.route(http.MethodGet, "/v1/leases/{id}", withoutOptions(a.getLease))
 	a.route(http.MethodGet, "/v1/leases/{id}/watch", withoutOptions(a.watch))
 	// Lists of leases need no store, and must not wait behind those that do.
-	ofLeases, ofLocks := make(chan struct{}, maxLists), make(chan struct{}, maxLists)
-	a.route(http.MethodGet, "/v1/leases", listing(ofLeases, func() error { return nil }, withoutOptions(a.listLeases)))
-	a.route(http.MethodGet, "/v1/locks", listing(ofLocks, store.Reachable, withoutOptions(a.listLocks)))
-	a.route(http.MethodGet, "/v1/locks/{name}", listing(ofLocks, store.Reachable, a.getLock))
+	leaseLists := newListSlots(func() error { return nil })
+	a.route(http.MethodGet, "/v1/leases", withoutOptions(leaseLists.limit(a.listLeases)))
+	a.route(http.MethodGet, "/v1/locks", withoutOptions(a.lockLists.limit(a.listLocks)))
+	a.route(http.MethodGet, "/v1/locks/{name}", a.getLock)
 	a.route(http.MethodGet, "/openapi.yaml", withoutOptions(describe))
 	a.route(http.MethodGet, "/v1/openapi.yaml", withoutOptions(describe))
 	a.mux.HandleFunc("/healthz", Healthz)

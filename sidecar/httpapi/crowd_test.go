@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -69,7 +70,7 @@ func TestSidecarThatIsOutOfMemoryRefusesAndGoesOnServingItsHolders(t *testing.T)
 	p.equal(p.status(p.connect("GET /healthz HTTP/1.1\r\nHost: localhost\r\n"+strings.Repeat("A: b\r\n", 10_000)+"\r\n")), 429)
 
 	client.CloseIdleConnections()
-	p.want(p.call("POST", "/v1/leases/"+held.ID+"/renew", "", "Connection", "close"), 200)
+	p.want(p.call("POST", "/v1/leases/"+held.ID+"/renew", "", "Connection", "close", "Baggage", strings.Repeat("b", 2000)), 200)
 	p.equal(p.want(p.acquire("mutex", "ttl=1h", "Idempotency-Key", key, "Connection", "close"), 200).ID, held.ID)
 	p.want(p.release(held.ID), 204)
 	testbed.Eventually(t, func() error {
@@ -78,6 +79,66 @@ func TestSidecarThatIsOutOfMemoryRefusesAndGoesOnServingItsHolders(t *testing.T)
 		}
 		return nil
 	})
+}
+
+func TestIdleConnectionsGiveWayToLeases(t *testing.T) {
+	t.Parallel()
+	p := newPod(t).neighborWithin("small", smallMemory)
+	var idle []net.Conn
+	for range 90 {
+		idle = append(idle, p.connect(rawGet("/healthz")))
+		p.equal(p.status(idle[len(idle)-1]), 200)
+	}
+	leases := 0
+	testbed.Eventually(t, func() error {
+		for p.acquire("orders", fmt.Sprint("key=", leases)).HTTP == 200 {
+			leases++
+		}
+		if leases < 400 {
+			return fmt.Errorf("%d leases fit", leases)
+		}
+		return nil
+	})
+	if _, err := idle[0].Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("the oldest idle connection gives %v", err)
+	}
+}
+
+// It is not parallel, as it weighs the heap.
+func TestLeaseKeepsNothingOfAPaddedRequest(t *testing.T) {
+	p := newPod(t)
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	const leases = 100
+	pad := strings.Repeat(" ", 10_000)
+	p.want(p.acquire("mutex", ""), 200)
+	before := heap()
+	for i := range leases {
+		body := fmt.Sprintf("key=%d&%[2]s&%[2]s", i, pad)
+		if i%2 == 0 {
+			body = fmt.Sprintf(`{"key":"%d","owner":"me%s","namespace":"default%[2]s","mode":"read%[2]s"}`, i, pad)
+		}
+		p.want(p.acquire("files", body), 200)
+	}
+	if each := (heap() - before) / leases; each > 6<<10 {
+		t.Errorf("a lease keeps %d bytes", each)
+	}
+}
+
+func TestRequestThatIsNeverFinishedKeepsNoListWaiting(t *testing.T) {
+	t.Parallel()
+	p := newPod(t)
+	for _, path := range []string{"/v1/leases", "/v1/locks", "/v1/locks/mutex"} {
+		for range 2 {
+			// The server asks for the body only once the handler reads it.
+			p.equal(p.status(p.connect("GET "+path+" HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n")), 100)
+		}
+		p.want(p.get(path), 200)
+	}
 }
 
 func TestCrowdedSidecarAnswersAsAnyOther(t *testing.T) {

@@ -22,16 +22,28 @@ const (
 var errTooManyLists = lock.Errorf(lock.ErrTooMany,
 	"this sidecar gives %d lists at a time, and others have kept it busy for %v: ask less often, and read each answer", maxLists, lease.StoreTimeout)
 
-// listing makes the callers of the routes that share turns take turns. The wait for one counts towards their time.
-func listing(turns chan struct{}, reachable func() error, handle handler) handler {
+// listSlots are shared by some routes that answer with a list.
+type listSlots struct {
+	taken chan struct{}
+	// reachable tells a wait that the store has caused from one that callers have.
+	reachable func() error
+}
+
+func newListSlots(reachable func() error) listSlots {
+	return listSlots{taken: make(chan struct{}, maxLists), reachable: reachable}
+}
+
+// limit runs a handler in a slot. The wait for one counts towards its time. The request
+// must have been read, or a caller could keep the slot by sending slowly.
+func (s listSlots) limit(handle handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		ctx, cancel := context.WithTimeout(r.Context(), lease.StoreTimeout)
 		defer cancel()
 		select {
-		case turns <- struct{}{}:
-			defer func() { <-turns }()
+		case s.taken <- struct{}{}:
+			defer func() { <-s.taken }()
 		case <-ctx.Done():
-			return cmp.Or(reachable(), errTooManyLists)
+			return cmp.Or(s.reachable(), errTooManyLists)
 		}
 		// The server lifts the deadline after the answer.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(listTimeout))

@@ -58,6 +58,10 @@ func (a *API) getLock(w http.ResponseWriter, r *http.Request) error {
 	if err := tidyName(&want.Ref); err != nil {
 		return err
 	}
+	return a.lockLists.limit(func(w http.ResponseWriter, r *http.Request) error { return a.showLock(w, r, want) })(w, r)
+}
+
+func (a *API) showLock(w http.ResponseWriter, r *http.Request, want lease.Want) error {
 	def, err := lease.Lookup(r.Context(), a.store, want.Ref)
 	if err != nil {
 		return err

@@ -24,9 +24,12 @@ var (
 	namespaceName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
 )
 
+// normal returns a copy, as parseText does: a lease with a piece of its request's text would keep all of that in memory.
+func normal(text string) string { return strings.Clone(strings.ToLower(strings.TrimSpace(text))) }
+
 // tidyName lets through only a name that Kubernetes could hold, so that it is safe in a path and in a command.
 func tidyName(ref *lock.Ref) error {
-	ref.Name = strings.ToLower(strings.TrimSpace(ref.Name))
+	ref.Name = normal(ref.Name)
 	if ref.Name == "" {
 		return errEmptyName
 	}
@@ -44,7 +47,7 @@ func IsLockName(name string) bool { return len(name) <= 253 && lockName.MatchStr
 func IsNamespace(name string) bool { return len(name) <= 63 && namespaceName.MatchString(name) }
 
 func parseNamespace(text string) (string, error) {
-	name := strings.ToLower(strings.TrimSpace(text))
+	name := normal(text)
 	if !IsNamespace(name) {
 		return "", errors.New("give the name of a Kubernetes namespace")
 	}
@@ -59,14 +62,14 @@ func parseText(text string) (string, error) {
 	if !utf8.ValidString(text) {
 		return "", errors.New("it is not UTF-8")
 	}
-	return text, nil
+	return strings.Clone(text), nil
 }
 
 func parseLabel(text string) (string, error) { return parseText(strings.TrimSpace(text)) }
 
 // parseLeaseID drops the quotes that jq leaves without -r.
 func parseLeaseID(text string) (string, error) {
-	id := strings.ToLower(strings.Trim(text, "\" \t\r\n"))
+	id := normal(strings.Trim(text, "\" \t\r\n"))
 	if id == "" {
 		return "", errors.New("give the id of a lease that you hold")
 	}
@@ -74,7 +77,7 @@ func parseLeaseID(text string) (string, error) {
 }
 
 func parseMode(text string) (lock.Mode, error) {
-	mode := lock.Mode(strings.ToLower(strings.TrimSpace(text)))
+	mode := lock.Mode(normal(text))
 	if mode != lock.Read && mode != lock.Write {
 		return "", errors.New("give read or write")
 	}

@@ -59,6 +59,7 @@ func (t *Table) admit(ctx context.Context, request *Request) (earlier *Lease, er
 	return nil, nil
 }
 
+// occupy also has the connection that ctx belongs to charged for, since it may now wait.
 func (t *Table) occupy(ctx context.Context) error {
 	if t.open.Err() != nil {
 		return errClosed

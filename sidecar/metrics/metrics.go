@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/time/rate"
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/sidecar/httpapi"
@@ -67,11 +68,12 @@ func Observe(leases *lease.Table, store lock.Store) http.Handler {
 	leases.Observer = o
 	// A compressor would take more memory than all the rest.
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 2})
+	tidying := rate.Sometimes{Interval: time.Second}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(10 * time.Second))
 		scrape.ServeHTTP(w, r)
 		// Scrapes are most of an idle sidecar's garbage, and Go would let it grow by 4 MiB in every pod.
-		debug.FreeOSMemory()
+		tidying.Do(debug.FreeOSMemory)
 	})
 }
 

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"slices"
@@ -18,6 +19,8 @@ import (
 	"github.com/zklease/zklease/test/e2e/cluster"
 	"github.com/zklease/zklease/test/testbed"
 )
+
+var rollBack = flag.Bool("roll-back", false, "after the upgrade from the release, go back to it")
 
 var members = []string{"zklease-zookeeper-0", "zklease-zookeeper-1", "zklease-zookeeper-2"}
 
@@ -168,5 +171,15 @@ func testUpgradeFromTheRelease(t *testing.T) {
 			t.Errorf("%s runs %s, want %s", holders[i].pod.Name, got, image)
 		}
 		holders[i].mustHaveLostNothing(t)
+	}
+
+	if *rollBack {
+		_, err := kube.Helm("rollback", "zklease", "--namespace", system.Name, "--wait", "--timeout", cluster.Patience.String())
+		testbed.Must(t, err)
+		system.Kubectl("rollout", "status", "statefulset/zklease-zookeeper", "--timeout", cluster.Patience.String())
+		mustBeWhole(t, system)
+		for _, h := range holders {
+			h.api.MustAcquire(t, h.pod.Name)
+		}
 	}
 }

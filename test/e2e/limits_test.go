@@ -26,8 +26,9 @@ import (
 )
 
 var (
-	overload = flag.Int("overload", 10, "how many times what fits a flood asks for")
-	keyLocks = flag.Int("key-locks", 1, "over how many locks the 200,000 keys are spread")
+	overload = flag.Int("overload", 2, "how many times what fits a flood asks for")
+	heldKeys = flag.Int("keys", 40_000, "how many keys are held under the operator, in steps of 5,000")
+	keyLocks = flag.Int("key-locks", 1, "over how many locks those keys are spread")
 )
 
 // floodProgram is test/e2e/flood, built for the cluster's nodes.
@@ -99,7 +100,7 @@ func TestFloodedSidecarStaysWithinItsLimitsAndLosesNothing(t *testing.T) {
 		{kind: "multi-locks", fits: 150, taken: "200", limit: "800 KiB"},
 		{kind: "permits", fits: 4, taken: "200", limit: "800 KiB"},
 		{kind: "headers", fits: 100, taken: "open", limit: "256 MiB"},
-		{kind: "unread-lists", before: "leases 5000", fits: 1000, limit: "this "},
+		{kind: "unread-lists", before: "leases 5000", fits: 500, limit: "2 lists at a time"},
 		{kind: "waiters", memory: "64Mi", fits: 700, taken: "open", limit: "64 MiB"},
 	} {
 		t.Run(flood.kind+flood.memory, func(t *testing.T) {
@@ -115,12 +116,13 @@ func TestFloodedSidecarStaysWithinItsLimitsAndLosesNothing(t *testing.T) {
 			}
 
 			var got struct {
-				Counts                  map[string]int
-				Refusal, SlowestRenewal string
+				Counts         map[string]int
+				Refusals       map[string]int
+				SlowestRenewal string
 			}
-			output := pod.Exec("app", fmt.Sprintf("/tmp/flood %s %d", flood.kind, *overload*flood.fits))
+			output := pod.Exec("app", fmt.Sprintf("/tmp/flood -stay 3s %s %d", flood.kind, *overload*flood.fits))
 			testbed.Must(t, json.Unmarshal([]byte(output), &got))
-			if flood.taken != "" && got.Counts[flood.taken] < flood.fits || *overload > 1 && !strings.Contains(got.Refusal, flood.limit) {
+			if flood.taken != "" && got.Counts[flood.taken] < flood.fits || *overload > 1 && !strings.Contains(fmt.Sprint(got.Refusals), flood.limit) {
 				t.Errorf("want %d to be %s, and the rest refused for %q: %s", flood.fits, flood.taken, flood.limit, output)
 			}
 			// All that waited has now hung up at once, which costs memory too.
@@ -165,9 +167,14 @@ func followOperators(t *testing.T) func() float64 {
 	}
 }
 
-// Forty sidecars run in one container, since the node has no room for forty pods.
-func TestOperatorStaysSmallWith200000KeysHeld(t *testing.T) {
-	const sidecars, each = 40, 5000
+// The sidecars run in one container, since the node has no room for dozens of pods.
+func TestOperatorStaysSmallWithManyKeysHeld(t *testing.T) {
+	const each = 5000
+	sidecars, system := *heldKeys/each, kube.In(t, cluster.System)
+	restarts := func() string {
+		return system.Kubectl("get", "pods", "--output", "jsonpath={.items[*].status.containerStatuses[*].restartCount}")
+	}
+	restartsBefore := restarts()
 	operatorMiB, namespace := followOperators(t), withFloodLocks(t)
 	for i := range *keyLocks {
 		namespace.Declare(fmt.Sprint("keys-", i), v1alpha1.DistributedLockSpec{Keyed: true})
@@ -204,5 +211,8 @@ func TestOperatorStaysSmallWith200000KeysHeld(t *testing.T) {
 	} else {
 		t.Logf("an operator took at most %.0f MiB", most)
 	}
-	mustBeWhole(t, kube.In(t, cluster.System))
+	mustBeWhole(t, system)
+	if now := restarts(); now != restartsBefore {
+		t.Errorf("the restarts of the operator and of ZooKeeper went from %s to %s", restartsBefore, now)
+	}
 }

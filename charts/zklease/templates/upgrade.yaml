@@ -1,6 +1,6 @@
 {{- if not .Values.externalZooKeeper.connect }}
 {{- $ensemble := "apiGroups: [apps], resources: [statefulsets], resourceNames: [zklease-zookeeper]" }}
-{{- /* An apply cannot take a StatefulSet from RollingUpdate to OnDelete, because of a field that Kubernetes filled in. */}}
+{{- /* A server-side apply cannot take a StatefulSet from RollingUpdate to OnDelete, because of a field that Kubernetes filled in. */}}
 {{- include "zklease.hook" (dict "root" . "name" "hold-roll" "on" "pre-upgrade" "args" (list "hold-roll" .Release.Namespace) "seconds" 240
   "scope" "Role" "rules" (printf "[{%s, verbs: [patch]}]" $ensemble)) }}
 ---

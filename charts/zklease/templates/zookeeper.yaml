@@ -24,6 +24,9 @@ metadata:
   name: zklease-zookeeper-{{ . }}-server
   namespace: {{ quote $.Release.Namespace }}
   labels: {{- include "zklease.labels" "zookeeper" | nindent 4 }}
+  annotations:
+    # Running members and sidecars know no other name, whatever chart Helm rolls back to.
+    helm.sh/resource-policy: keep
 spec:
   publishNotReadyAddresses: true
   selector:
@@ -45,7 +48,7 @@ spec:
   replicas: {{ $zookeeper.replicas }}
   podManagementPolicy: Parallel
   # Kubernetes would restart the last member even while another is down, so the operator does it.
-  updateStrategy: {type: OnDelete}
+  updateStrategy: {type: OnDelete, rollingUpdate: null}
   # With the probe's delay, this outlasts a DNS cache, for whoever still calls a member by its pod's name.
   minReadySeconds: 20
   selector:

@@ -95,8 +95,8 @@ func kinds(lease string) map[string]kind {
 type outcome struct {
 	mu     sync.Mutex
 	Counts map[string]int `json:"counts"`
-	// Refusal is the detail of a 429.
-	Refusal string `json:"refusal"`
+	// Refusals counts the problems by their detail.
+	Refusals map[string]int `json:"refusals"`
 	// Renewals counts the calls that a holder made meanwhile, each on a new connection. All must succeed.
 	Renewals       int    `json:"renewals"`
 	SlowestRenewal string `json:"slowestRenewal"`
@@ -119,7 +119,7 @@ func (o *outcome) note(answers *bufio.Reader, whole bool) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.Counts[status]++; problem.Detail != "" {
-		o.Refusal = problem.Detail
+		o.Refusals[problem.Detail]++
 	}
 	return err == nil && (!response.Close || !whole && status == "200")
 }
@@ -203,7 +203,7 @@ func main() {
 		log.Fatal("usage: flood [flags] KIND COUNT")
 	}
 	lease := call("/v1/locks/again/acquire?key=" + heldKey)
-	o, k := &outcome{Counts: map[string]int{}}, kinds(lease)[flag.Arg(0)]
+	o, k := &outcome{Counts: map[string]int{}, Refusals: map[string]int{}}, kinds(lease)[flag.Arg(0)]
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
