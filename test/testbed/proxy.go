@@ -23,8 +23,10 @@ type Proxy struct {
 	listener net.Listener
 	target   string
 	rewrite  func([]byte) []byte // applied to what clients send, if set
-	running  sync.WaitGroup
-	carried  [2]atomic.Int64
+	// redials is how often a refused connection is tried again, before its client is hung up on.
+	redials atomic.Int64
+	running sync.WaitGroup
+	carried [2]atomic.Int64
 
 	mu       sync.Mutex
 	changed  *sync.Cond
@@ -188,6 +190,10 @@ func (p *Proxy) serve(l *link) {
 		return
 	}
 	server, err := net.Dial("tcp", p.target)
+	for tries := p.redials.Load(); err != nil && tries > 0; tries-- {
+		time.Sleep(100 * time.Millisecond)
+		server, err = net.Dial("tcp", p.target)
+	}
 	if err != nil {
 		return
 	}

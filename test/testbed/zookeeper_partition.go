@@ -78,6 +78,9 @@ func (z *ZooKeeper) startPeerProxies() error {
 			election.Close()
 			return err
 		}
+		// A follower often calls a new leader before that listens, and then tries again. Having been
+		// accepted by a proxy it would not, and the leader would wait out initLimit for it.
+		quorum.redials.Store(4)
 		z.peers[ends] = peerLink{quorum: quorum, election: election}
 	}
 	return nil
