@@ -67,7 +67,7 @@ linters:
             - pkg: sigs.k8s.io/controller-runtime
               desc: the sidecar needs no Kubernetes rights, and stays small
         above-the-stores:
-          files: ["**/sidecar/httpapi/*.go", "**/sidecar/lease/*.go", "**/sidecar/turns/*.go", "!$test"]
+          files: ["**/sidecar/httpapi/*.go", "**/sidecar/lease/*.go", "**/sidecar/turns/*.go", "**/sidecar/budget/*.go", "!$test"]
           deny:
             - pkg: github.com/zklease/zklease/internal/zk
               desc: reach a store through internal/lock

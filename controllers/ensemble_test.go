@@ -1,6 +1,7 @@
 package controllers_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +20,7 @@ func TestEnsembleThatSkipsACLsIsRefusedUntilThatIsAccepted(tt *testing.T) {
 	t.awaitReason("db", v1alpha1.ReasonACLsSkipped, "acceptSkipACL")
 
 	refusing := t.stack.Operator.Command
-	t.restart(func() { t.stack.Operator.Command = append(refusing, "--accept-skip-acl") })
+	t.restart(func() { t.stack.Operator.Command = slices.Concat(refusing, []string{"--accept-skip-acl"}) })
 	safety := meta.FindStatusCondition(t.awaitReason("db", v1alpha1.ReasonPublished).Conditions, v1alpha1.ConditionEnsembleSafe)
 	if safety.Status != metav1.ConditionFalse || safety.Reason != v1alpha1.ReasonACLsSkipped || !strings.Contains(safety.Message, "skipACL=yes") {
 		t.Errorf("the condition is %+v", safety)

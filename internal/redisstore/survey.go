@@ -25,7 +25,7 @@ func (c *Client) Survey(ctx context.Context, def *lock.Definition, key string) (
 		return sample, c.unavailable(err)
 	}
 	var tickets map[string]string
-	count, unread := int(length.Val()), 0
+	count := int(length.Val())
 	scattered := count > maxSurveyed && def.Keyed && key == ""
 	switch {
 	case count <= maxSurveyed:
@@ -33,6 +33,7 @@ func (c *Client) Survey(ctx context.Context, def *lock.Definition, key string) (
 	case scattered:
 		tickets, err = c.someTickets(ctx, def.Ref)
 	default:
+		var unread int
 		tickets, unread, err = c.front(ctx, def.Ref, key)
 		sample.Add(0, unread)
 	}

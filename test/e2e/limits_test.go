@@ -92,6 +92,7 @@ func TestFloodedSidecarStaysWithinItsLimitsAndLosesNothing(t *testing.T) {
 		{kind: "leases", fits: 5000, taken: "200", limit: "800 KiB"},
 		{kind: "holds", fits: 5000, taken: "200", limit: "256 MiB"},
 		{kind: "waiters", fits: 5000, taken: "open", limit: "256 MiB"},
+		{kind: "timeouts", fits: 5000, taken: "409", limit: "256 MiB"},
 		{kind: "watches", fits: 5000, taken: "200", limit: "256 MiB"},
 		{kind: "silence", fits: 5000, taken: "open", limit: "256 MiB"},
 		{kind: "reentries", fits: 19_990, taken: "200", limit: "20000"},
@@ -116,14 +117,18 @@ func TestFloodedSidecarStaysWithinItsLimitsAndLosesNothing(t *testing.T) {
 			}
 
 			var got struct {
-				Counts         map[string]int
-				Refusals       map[string]int
-				SlowestRenewal string
+				Counts                 map[string]int
+				Refusals               map[string]int
+				Late                   int
+				Latest, SlowestRenewal string
 			}
 			output := pod.Exec("app", fmt.Sprintf("/tmp/flood -stay 3s %s %d", flood.kind, *overload*flood.fits))
 			testbed.Must(t, json.Unmarshal([]byte(output), &got))
 			if flood.taken != "" && got.Counts[flood.taken] < flood.fits || *overload > 1 && !strings.Contains(fmt.Sprint(got.Refusals), flood.limit) {
 				t.Errorf("want %d to be %s, and the rest refused for %q: %s", flood.fits, flood.taken, flood.limit, output)
+			}
+			if got.Latest != "" {
+				t.Logf("%d were answered over 250 ms late, and the last %s after its deadline", got.Late, got.Latest)
 			}
 			// All that waited has now hung up at once, which costs memory too.
 			testbed.Eventually(t, func() error { return api.Look(t.Context(), held.ID).Want(http.StatusOK) })

@@ -59,6 +59,8 @@ func TestDefaultLeasesSurviveALostLeaderAndAFiveSecondOutage(t *testing.T) {
 		for i, h := range holders {
 			h.moveTo(t, i)
 		}
+		// A lease has more time than usual just after a handshake.
+		awaitRenewals(t, holders)
 		leader, _ := roles(t, z)
 		z.Isolate(leader)
 		for _, h := range holders {

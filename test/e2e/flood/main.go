@@ -30,11 +30,15 @@ import (
 var (
 	sidecar = flag.String("sidecar", "127.0.0.1:7070", "the sidecar's address")
 	spread  = flag.Int64("spread", 0, "if set, leases takes turns at that many locks: keys-0, keys-1 and so on")
+	wait    = flag.Duration("wait", 8*time.Second, "how long after the first request timeouts has them all give up")
 	stay    = flag.Duration("stay", 2*time.Second, "how long to keep the connections open after the last request")
 )
 
 // heldKey is the key of the lock again that this process holds throughout.
 var heldKey = uuid.NewString()
+
+// deadline is when all the waiters of the kind timeouts give up.
+var deadline = sync.OnceValue(func() time.Time { return time.Now().Add(*wait) })
 
 // longText is the longest key or label, in the bytes that grow most when they are escaped.
 func longText() string { return uuid.NewString() + strings.Repeat("\x01", 220) }
@@ -82,8 +86,11 @@ func kinds(lease string) map[string]kind {
 			}
 			return post("/v1/acquire", `{"locks":[`+strings.Join(locks, ",")+`]}`)
 		}},
-		"holds":        {false, func() string { return acquire("keys", "hold=true&key="+uuid.NewString()) }},
-		"waiters":      {false, func() string { return acquire("paused", "") }},
+		"holds":   {false, func() string { return acquire("keys", "hold=true&key="+uuid.NewString()) }},
+		"waiters": {false, func() string { return acquire("paused", "") }},
+		"timeouts": {false, func() string {
+			return acquire("paused", fmt.Sprint("wait=", max(time.Until(deadline()), 0).Milliseconds(), "ms"))
+		}},
 		"watches":      {false, func() string { return get("/v1/leases/" + lease + "/watch") }},
 		"silence":      {false, func() string { return "" }},
 		"headers":      {false, func() string { return strings.Replace(acquire("paused", ""), "Accept:", headers.String()+"Accept:", 1) }},
@@ -97,6 +104,9 @@ type outcome struct {
 	Counts map[string]int `json:"counts"`
 	// Refusals counts the problems by their detail.
 	Refusals map[string]int `json:"refusals"`
+	// Late counts the 409s that came over 250 ms after the deadline, and Latest is how long after it the last did.
+	Late   int    `json:"late"`
+	Latest string `json:"latest,omitempty"`
 	// Renewals counts the calls that a holder made meanwhile, each on a new connection. All must succeed.
 	Renewals       int    `json:"renewals"`
 	SlowestRenewal string `json:"slowestRenewal"`
@@ -118,6 +128,12 @@ func (o *outcome) note(answers *bufio.Reader, whole bool) bool {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if response != nil && response.StatusCode == http.StatusConflict {
+		o.Latest = time.Since(deadline()).Round(time.Millisecond).String()
+		if time.Since(deadline()) > 250*time.Millisecond {
+			o.Late++
+		}
+	}
 	if o.Counts[status]++; problem.Detail != "" {
 		o.Refusals[problem.Detail]++
 	}
@@ -174,6 +190,9 @@ func (o *outcome) occupy(request func() string, count int) {
 				<-ending
 			}
 		})
+	}
+	if flag.Arg(0) == "timeouts" {
+		time.Sleep(time.Until(deadline()))
 	}
 	time.Sleep(*stay)
 	close(ending)
