@@ -184,6 +184,7 @@ func (r *request) await(ctx context.Context, transient bool, changed, asked <-ch
 		}
 		expired = time.After(time.Until(deadline))
 	}
+	r.verdict.Store(&lock.ErrBusy)
 	select {
 	case <-changed:
 	case <-asked:
@@ -193,6 +194,7 @@ func (r *request) await(ctx context.Context, transient bool, changed, asked <-ch
 	case <-ctx.Done():
 		return r.gaveUp()
 	}
+	r.verdict.Store(nil)
 	return r.refresh(ctx)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zksession"
 	"github.com/zklease/zklease/internal/zktree"
@@ -148,6 +149,9 @@ func (r *request) awaitFirst(ctx context.Context, p *place) error {
 	if timing.Fired(p.first) {
 		return nil
 	}
+	// When thousands give up together, a caller's time can end before its request has had the processor.
+	// This stands until it is next woken as the first, since the tickets that were ahead of it kept it waiting.
+	r.verdict.Store(&lock.ErrBusy)
 	signal := func(which *chan struct{}) <-chan struct{} {
 		r.store.mu.Lock()
 		defer r.store.mu.Unlock()

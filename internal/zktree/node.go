@@ -81,7 +81,7 @@ func ParseNode(name string) (Node, bool) {
 
 // ParseNodes returns the lock nodes among the names, in queue order.
 func ParseNodes(names []string) []Node {
-	var nodes []Node
+	nodes := make([]Node, 0, len(names))
 	for _, name := range names {
 		if node, ok := ParseNode(name); ok {
 			nodes = append(nodes, node)

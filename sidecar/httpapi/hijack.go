@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -45,6 +44,8 @@ type hijacked struct {
 	conn net.Conn
 	// header is nil once it has been sent.
 	header http.Header
+	// unsent waits for Flush, since a write to the kernel is most of what an answer costs.
+	unsent []byte
 }
 
 func (h *hijacked) serve(r *http.Request, handle handler) {
@@ -59,7 +60,8 @@ func (h *hijacked) serve(r *http.Request, handle handler) {
 		WriteProblem(h, err)
 	}
 	h.WriteHeader(http.StatusOK)
-	_, _ = io.WriteString(h.conn, "0\r\n\r\n")
+	h.unsent = append(h.unsent, "0\r\n\r\n"...)
+	h.Flush()
 }
 
 func (h *hijacked) Header() http.Header { return h.header }
@@ -72,22 +74,19 @@ func (h *hijacked) WriteHeader(status int) {
 	h.header.Set("Transfer-Encoding", "chunked")
 	head := bytes.NewBuffer(fmt.Appendf(nil, "HTTP/1.1 %d %s\r\n", status, http.StatusText(status)))
 	_ = h.header.Write(head) // A buffer takes every write.
-	h.header = nil
-	// The next write, or the reader, finds out if the caller has gone.
-	_, _ = h.conn.Write(append(head.Bytes(), "\r\n"...))
+	h.header, h.unsent = nil, append(head.Bytes(), "\r\n"...)
 }
 
-// Write sends a whole chunk at once, for clients that take each read for a line.
 func (h *hijacked) Write(text []byte) (int, error) {
 	h.WriteHeader(http.StatusOK)
-	if len(text) == 0 {
-		return 0, nil
-	}
-	if _, err := fmt.Fprintf(h.conn, "%x\r\n%s\r\n", len(text), text); err != nil {
-		return 0, err
+	if len(text) > 0 {
+		h.unsent = fmt.Appendf(h.unsent, "%x\r\n%s\r\n", len(text), text)
 	}
 	return len(text), nil
 }
 
-// Flush has nothing to do.
-func (h *hijacked) Flush() {}
+// Flush leaves it to the reader to find out that the caller has gone.
+func (h *hijacked) Flush() {
+	_, _ = h.conn.Write(h.unsent)
+	h.unsent = nil
+}

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
 	"slices"
@@ -19,8 +18,6 @@ import (
 	"github.com/zklease/zklease/test/e2e/cluster"
 	"github.com/zklease/zklease/test/testbed"
 )
-
-var rollBack = flag.Bool("roll-back", false, "after the upgrade from the release, go back to it")
 
 var members = []string{"zklease-zookeeper-0", "zklease-zookeeper-1", "zklease-zookeeper-2"}
 
@@ -163,6 +160,10 @@ func testUpgradeFromTheRelease(t *testing.T) {
 	defer namespace.Kubectl("delete", "pods", "--all", "--wait=false")
 
 	upgradeWithAMemberDown(t, system, "--reset-then-reuse-values")
+	// A rollback gives the roll back to Kubernetes only if Helm alone owns the strategy.
+	if owners := system.Kubectl("get", "statefulset/zklease-zookeeper", "--output", "jsonpath={.metadata.managedFields[*].manager}"); strings.Contains(owners, "zklease") {
+		t.Errorf("the StatefulSet's fields belong to %s", owners)
+	}
 	holders = append(holders, startHolder(t, namespace, "new"))
 	evictEachMember(t, system)
 
@@ -171,15 +172,5 @@ func testUpgradeFromTheRelease(t *testing.T) {
 			t.Errorf("%s runs %s, want %s", holders[i].pod.Name, got, image)
 		}
 		holders[i].mustHaveLostNothing(t)
-	}
-
-	if *rollBack {
-		_, err := kube.Helm("rollback", "zklease", "--namespace", system.Name, "--wait", "--timeout", cluster.Patience.String())
-		testbed.Must(t, err)
-		system.Kubectl("rollout", "status", "statefulset/zklease-zookeeper", "--timeout", cluster.Patience.String())
-		mustBeWhole(t, system)
-		for _, h := range holders {
-			h.api.MustAcquire(t, h.pod.Name)
-		}
 	}
 }

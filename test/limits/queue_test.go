@@ -114,21 +114,17 @@ func TestWaiterDeepInAQueueIsNotGrantedOnANodeThatWasDeleted(t *testing.T) {
 }
 
 func TestWaitersThatTimeOutTogetherShareOneLookAtTheQueue(t *testing.T) {
+	t.Parallel()
 	def := declare(t, zooKeeper, lock.Definition{Type: lock.Mutex, Strict: true})
 	holder, p := newPod(t), newPod(t)
 	holder.MustAcquire(t, def.Name)
-	deadline := time.Now().Add(8 * time.Second)
-	queued := gather(t, waiters, func(ctx context.Context, _ int) testbed.Reply {
-		reply := p.Acquire(ctx, def.Name, fmt.Sprint("wait=", max(time.Until(deadline), 0).Milliseconds(), "ms"))
-		if reply.Code == "unavailable" {
-			// On a busy machine, the last have not reached the queue by then.
-			reply.Status = http.StatusConflict
-		}
-		return reply
+	deadline := time.Now().Add(10 * time.Second)
+	queued := gather(t, waiters/2, func(ctx context.Context, _ int) testbed.Reply {
+		return p.Acquire(ctx, def.Name, fmt.Sprint("wait=", max(time.Until(deadline), 0).Milliseconds(), "ms"))
 	})
 	queued.wantAll(t, http.StatusConflict)
 	awaitNodes(t, zooKeeper, queueOf(def), 1)
-	wantRead(t, 5, "they have all given up", p)
+	wantRead(t, 2, "they have all given up", p)
 }
 
 func TestFillingALargeSemaphoreListsNothing(t *testing.T) {

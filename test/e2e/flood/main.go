@@ -171,7 +171,11 @@ func (o *outcome) occupy(request func() string, count int) {
 	open := make(chan struct{}, 12_000)
 	ending := make(chan struct{})
 	var connections sync.WaitGroup
-	for range count {
+	for i := range count {
+		if flag.Arg(0) == "timeouts" && i%4 == 0 {
+			// A wait counts from when the sidecar reads the request, so none may lie in the kernel's queue.
+			time.Sleep(time.Millisecond)
+		}
 		open <- struct{}{}
 		conn := dial()
 		connections.Go(func() {
