@@ -92,39 +92,55 @@ func (l *Connections) hasRoom(overdraft int) bool {
 	return l.excess() <= overdraft
 }
 
-// makeRoom is hasRoom after closing what it has to, and may. Those that never spoke go first.
+// makeRoom is hasRoom after closing what it has to, and may.
 func (l *Connections) makeRoom(overdraft int) bool {
-	for _, expendable := range []func(*conn) bool{(*conn).neverSpoke, (*conn).isOverdue} {
-		if l.hasRoom(overdraft) {
-			return true
-		}
-		for _, c := range l.evict(expendable) {
-			if c.unanswered {
-				l.refuse(c.TCPConn, l.budget.outOfMemory())
-			}
-			_ = c.Close()
-		}
+	if l.hasRoom(overdraft) {
+		return true
+	}
+	// A few that have yet to speak may be holders on a busy machine. Many are a flood, with holders queued behind it.
+	if l.count((*conn).neverSpoke)*connectionMemory > l.overdraft()/4 {
+		l.evict((*conn).neverSpoke)
+	}
+	if !l.hasRoom(overdraft) {
+		l.evict((*conn).isOverdue)
 	}
 	return l.hasRoom(overdraft)
 }
 
-type evicted struct {
-	*conn
-	unanswered bool
-}
-
-func (l *Connections) evict(expendable func(*conn) bool) (all []evicted) {
+func (l *Connections) count(matches func(*conn) bool) (count int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	for next := l.borrowers.Front(); next != nil; next = next.Next() {
+		if matches(next.Value.(*conn)) {
+			count++
+		}
+	}
+	return count
+}
+
+// evict closes expendable borrowers, the longest silent first, until the rest fit in the budget.
+func (l *Connections) evict(expendable func(*conn) bool) {
+	var unanswered, all []*conn
+	l.mu.Lock()
 	for next := l.borrowers.Front(); next != nil && l.excess() > 0; {
 		c := next.Value.(*conn)
 		next = next.Next()
-		if expendable(c) {
-			all = append(all, evicted{c, c.state == http.StateNew})
-			c.become(http.StateClosed)
+		if !expendable(c) {
+			continue
 		}
+		if c.state == http.StateNew {
+			unanswered = append(unanswered, c)
+		}
+		all = append(all, c)
+		c.become(http.StateClosed)
 	}
-	return all
+	l.mu.Unlock()
+	for _, c := range unanswered {
+		l.refuse(c.TCPConn, l.budget.outOfMemory())
+	}
+	for _, c := range all {
+		_ = c.Close()
+	}
 }
 
 // AwaitParked returns once no connection is parked, or ctx has ended. A server's Shutdown does not wait for hijacked ones.
@@ -142,137 +158,3 @@ func (l *Connections) countParked() int {
 	return l.parked
 }
 
-type connKey struct{}
-
-type conn struct {
-	socket
-	all *Connections
-
-	// The rest is guarded by all.mu.
-	state http.ConnState
-	since time.Time
-	// received counts the bytes of its current request.
-	received int
-	// An open connection has either a place among the borrowers, or a charge.
-	place  *list.Element
-	charge *Charge
-}
-
-// neverSpoke asks the kernel too, since in a busy sidecar a request can lie unread.
-func (c *conn) neverSpoke() bool {
-	return c.state == http.StateNew && c.received == 0 && time.Since(c.since) > silentGrace && !c.hasInput()
-}
-
-func (c *conn) isOverdue() bool {
-	if c.state == http.StateNew || c.state == http.StateIdle {
-		return time.Since(c.since) > idleGrace && !c.hasInput()
-	}
-	return time.Since(c.since) > requestGrace
-}
-
-func (c *conn) requestMemory() int { return max(c.received-ordinarySize, 0) * requestFactor }
-
-// Crowded reports whether the request that ctx belongs to should hijack its connection before it parks.
-func Crowded(ctx context.Context) bool {
-	c, found := ctx.Value(connKey{}).(*conn)
-	return found && c.all.countParked() >= crowd
-}
-
-// Park charges for the connection of the request that ctx belongs to, if any, until that request
-// has been answered. It fails as Take does. Parking twice is parking once.
-func Park(ctx context.Context) error {
-	c, found := ctx.Value(connKey{}).(*conn)
-	if !found {
-		return nil
-	}
-	// What the request goes on to take is no longer there to borrow.
-	hasRoom := c.all.makeRoom(2 * c.all.overdraft())
-	c.all.mu.Lock()
-	defer c.all.mu.Unlock()
-	if c.place == nil {
-		return nil
-	}
-	if !hasRoom {
-		return c.all.budget.outOfMemory()
-	}
-	memory := parkedMemory
-	if c.state == http.StateHijacked {
-		memory = hijackedMemory
-	}
-	charge, err := c.all.budget.Take(Cost{Memory: memory + c.requestMemory()})
-	if err == nil {
-		c.repay()
-		c.charge = charge
-		c.all.parked++
-	}
-	return err
-}
-
-// Read refuses a request as soon as it has outgrown the room. Large ones go first, so that they do not shut holders out.
-func (c *conn) Read(p []byte) (int, error) {
-	n, err := c.TCPConn.Read(p)
-	l := c.all
-	l.mu.Lock()
-	before := c.requestMemory()
-	if c.place != nil {
-		c.received += n
-	}
-	growth := c.requestMemory() - before
-	l.borrowed += growth
-	overdraft := 2 * l.overdraft()
-	if c.received > largeSize {
-		overdraft = l.overdraft() / 2
-	}
-	l.mu.Unlock()
-	if growth == 0 || l.makeRoom(overdraft) {
-		return n, err
-	}
-	l.refuse(c.TCPConn, l.budget.outOfMemory())
-	_ = c.Close()
-	return 0, net.ErrClosed
-}
-
-// Close does the server's part for a hijacked connection.
-func (c *conn) Close() error {
-	c.enter(http.StateClosed)
-	return c.TCPConn.Close()
-}
-
-func (c *conn) enter(state http.ConnState) {
-	c.all.mu.Lock()
-	defer c.all.mu.Unlock()
-	if c.state != http.StateClosed {
-		c.become(state)
-	}
-}
-
-// become and repay need all.mu held.
-func (c *conn) become(state http.ConnState) {
-	c.repay()
-	c.state, c.since = state, time.Now()
-	if state == http.StateClosed {
-		return
-	}
-	if state == http.StateIdle {
-		c.received = 0
-	}
-	c.place = c.all.borrowers.PushBack(c)
-	c.all.borrowed += connectionMemory + c.requestMemory()
-}
-
-func (c *conn) repay() {
-	if c.place != nil {
-		c.all.borrowers.Remove(c.place)
-		c.all.borrowed -= connectionMemory + c.requestMemory()
-	}
-	if c.charge != nil {
-		c.charge.Release()
-		c.all.parked--
-	}
-	c.place, c.charge = nil, nil
-}
-
-// Detach returns a context for the request that ctx belongs to, which refers to nothing of the server's.
-func Detach(ctx context.Context) context.Context {
-	return context.WithValue(context.Background(), connKey{}, ctx.Value(connKey{}))
-}
