@@ -41,33 +41,45 @@ func (s *Store) Definition(ctx context.Context, ref lock.Ref) (*lock.Definition,
 }
 
 func (s *Store) definition(ctx context.Context, ref lock.Ref) (*definition, error) {
-	def := s.cached(ref)
-	if def != nil && def.IsOutdated() {
-		leave, err := s.reloads.enter(ctx, ref)
-		if err != nil {
-			return nil, cmp.Or(s.Reachable(), err)
-		}
-		defer leave()
-		def = s.cached(ref)
-	}
-	if def != nil && !def.IsOutdated() {
+	if def := s.cached(ref); def != nil {
 		return def, nil
 	}
-	for notServing := false; ; notServing = true {
+	leave, err := s.reloads.enter(ctx, ref)
+	if err != nil {
+		return nil, s.whyUnanswered()
+	}
+	defer leave()
+	if def := s.cached(ref); def != nil {
+		return def, nil
+	}
+	for {
 		def, err := read(ctx, s, func(session *zksession.Session) (*definition, error) { return s.load(session, ref) })
-		if notServing && errors.Is(err, errNoAnswer) {
-			return nil, errNotServing
+		if errors.Is(err, errNoAnswer) {
+			return nil, s.whyUnanswered()
 		}
+		s.notServing.Store(errors.Is(err, errNotServing))
 		if !errors.Is(err, errNotServing) || !timing.Pause(ctx, 250*time.Millisecond) {
 			return def, err
 		}
 	}
 }
 
+// whyUnanswered is for a caller whose time ended before it had a definition.
+func (s *Store) whyUnanswered() error {
+	if s.notServing.Load() {
+		return cmp.Or(s.Reachable(), errNotServing)
+	}
+	return cmp.Or(s.Reachable(), errNoAnswer)
+}
+
+// cached returns nil unless it has the current definition.
 func (s *Store) cached(ref lock.Ref) *definition {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.definitions[ref]
+	if def := s.definitions[ref]; def != nil && !def.IsOutdated() {
+		return def
+	}
+	return nil
 }
 
 func (s *Store) load(session *zksession.Session, ref lock.Ref) (*definition, error) {

@@ -29,8 +29,10 @@ type Store struct {
 
 	// arrivals keeps this pod's callers in order until each has a ticket, through an outage too.
 	arrivals doors[queueID]
-	// reloads spares ZooKeeper a read for each of the waiters that a changed definition wakes.
+	// reloads spares a goroutine and a read for each of the waiters that a changed definition, or an outage, wakes.
 	reloads doors[lock.Ref]
+	// notServing is set while the last look for a definition found that the operator has not published.
+	notServing atomic.Bool
 	// reads keeps those whose callers have left from piling up, as a call to ZooKeeper cannot be taken back.
 	reads *semaphore.Weighted
 	// keyListings lets one caller at a time list a lock's keys, which can take megabytes.

@@ -42,10 +42,10 @@ type pod struct {
 	link *testbed.Proxy
 }
 
-func newPod(t *testing.T) pod {
+func newPod(t *testing.T, args ...string) pod {
 	t.Helper()
 	link := testbed.NewProxy(t, zooKeeper.ConnectString())
-	return pod{testbed.NewSidecar(t, testbed.SidecarOptions{ZooKeeper: link.Addr(), Tick: zooKeeper.Tick, SessionTimeout: time.Minute}), link}
+	return pod{testbed.NewSidecar(t, testbed.SidecarOptions{ZooKeeper: link.Addr(), Tick: zooKeeper.Tick, SessionTimeout: time.Minute, Args: args}), link}
 }
 
 // wantRead fails if the pods have read more than so many MB from ZooKeeper, in all.

@@ -2,8 +2,10 @@ package limits
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -135,4 +137,35 @@ func TestFillingALargeSemaphoreListsNothing(t *testing.T) {
 	}
 	wantRead(t, 1, "taking every permit", p)
 	testbed.Must(t, p.Acquire(t.Context(), def.Name, "wait=0").Want(http.StatusConflict))
+}
+
+// What a waiter is charged for is its four goroutines.
+func TestWaitersTakeNoMoreThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	def := declare(t, zooKeeper, lock.Definition{Type: lock.Semaphore, Strict: true})
+	metrics, err := testbed.FreeAddr()
+	testbed.Must(t, err)
+	p := newPod(t, "--metrics-listen", metrics, "--session-timeout", "4s")
+	const count = 200
+	queued := gather(t, count, func(ctx context.Context, _ int) testbed.Reply { return p.Acquire(ctx, def.Name) })
+	awaitNodes(t, zooKeeper, queueOf(def), count)
+
+	p.link.Refuse()
+	testbed.Eventually(t, func() error {
+		if !strings.Contains(p.Output(), "cannot open a ZooKeeper session") {
+			return errors.New("the outage has not outlasted two sessions")
+		}
+		return nil
+	})
+	reply := testbed.API{URL: "http://" + metrics}.Call(t.Context(), http.MethodGet, "/metrics", "")
+	_, text, _ := strings.Cut(reply.Body, "\ngo_goroutines ")
+	var goroutines int
+	if _, err := fmt.Sscan(text, &goroutines); err != nil || goroutines > 4*count+40 {
+		t.Errorf("%d waiters have %d goroutines (%v)", count, goroutines, err)
+	}
+
+	p.link.Heal()
+	def.Permits = count
+	zooKeeper.Publish(t, def)
+	queued.wantAll(t, http.StatusOK)
 }
