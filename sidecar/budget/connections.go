@@ -157,4 +157,3 @@ func (l *Connections) countParked() int {
 	defer l.mu.Unlock()
 	return l.parked
 }
-

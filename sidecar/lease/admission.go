@@ -76,17 +76,18 @@ func (t *Table) occupy(ctx context.Context) error {
 
 // What a lease keeps in memory, measured with room for the goroutines that it has as it ends.
 const (
-	leaseMemory = 2 << 10
-	lockMemory  = 4 << 10
+	leaseMemory = 6 << 10
+	// Each lock after the first is released by a goroutine of its own.
+	furtherLockMemory = 10 << 10
 	// Keys and labels are kept several times over, and escaping can make a byte six.
 	textFactor = 12
 )
 
 // charge admits the claims of a request together, before any is queued for. The caller releases the charge.
 func (t *Table) charge(request *Request, claims []lock.Claim) (lock.Charge, error) {
-	cost := budget.Cost{Memory: leaseMemory}
+	cost := budget.Cost{Memory: leaseMemory + (len(claims)-1)*furtherLockMemory}
 	for _, claim := range claims {
-		cost.Memory += lockMemory + textFactor*(len(claim.Key)+len(request.Owner)+len(request.Container))
+		cost.Memory += textFactor * (len(claim.Key) + len(request.Owner) + len(request.Container))
 		if request.Reenter == "" && claim.Lock.PathBytes != nil {
 			cost.Paths += claim.Lock.PathBytes(claim.Key, claim.Permits)
 		}
