@@ -69,11 +69,9 @@ linters:
         above-the-stores:
           files: ["**/sidecar/httpapi/*.go", "**/sidecar/lease/*.go", "**/sidecar/turns/*.go", "**/sidecar/budget/*.go", "!$test"]
           deny:
-            - pkg: github.com/zklease/zklease/internal/zk
+            - pkg: github.com/zklease/zklease/internal/zookeeper
               desc: reach a store through internal/lock
-            - pkg: github.com/zklease/zklease/internal/memstore
-              desc: reach a store through internal/lock
-            - pkg: github.com/zklease/zklease/internal/redisstore
+            - pkg: github.com/zklease/zklease/internal/store
               desc: reach a store through internal/lock
             - pkg: github.com/go-zookeeper/zk
               desc: reach a store through internal/lock
@@ -85,14 +83,14 @@ linters:
             - pkg: github.com/zklease/zklease/sidecar/httpapi
               desc: leases know no HTTP
         stores:
-          files: ["**/internal/*store/*.go", "**/internal/zktree/*.go", "**/internal/zksession/*.go", "!$test"]
+          files: ["**/internal/store/**", "**/internal/zookeeper/**", "!$test"]
           deny:
             - pkg: github.com/zklease/zklease/sidecar
               desc: a store does not know its callers
             - pkg: github.com/zklease/zklease/controllers
               desc: a store does not know its callers
         session:
-          files: ["**/internal/zksession/*.go", "!$test"]
+          files: ["**/zksession/*.go", "!$test"]
           deny:
             - pkg: github.com/zklease/zklease
               desc: the session knows nothing of locks

@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 )
 
 // peerRoot is where the peers keep their locks in ZooKeeper.
@@ -23,7 +23,7 @@ func (r *rig) openPeerRoot() error {
 		return err
 	}
 	defer conn.Close()
-	if err := conn.AddAuth("digest", []byte(zktree.OperatorCredentials(r.Key))); err != nil {
+	if err := conn.AddAuth("digest", []byte(zkformat.OperatorCredentials(r.Key))); err != nil {
 		return err
 	}
 	if _, err := conn.Create(peerRoot, nil, 0, zk.WorldACL(zk.PermAll)); !errors.Is(err, zk.ErrNodeExists) {

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/controllers/tree"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/controllers/zkadmin"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 )
 
 // The cache's indexes of locks: by their declared path, and by each node above it.
@@ -44,7 +44,7 @@ func ancestors(node string) (above []string) {
 	return above
 }
 
-// admit returns a *tree.Refusal if the lock may not have the backend or the path that it declares.
+// admit returns a *zkadmin.Refusal if the lock may not have the backend or the path that it declares.
 func (r *lockReconciler) admit(ctx context.Context, resource *v1alpha1.DistributedLock, published bool) error {
 	if inRedis(resource) {
 		return r.redis.admit(ctx, published)
@@ -71,25 +71,25 @@ func (r *lockReconciler) admit(ctx context.Context, resource *v1alpha1.Distribut
 		}
 		for i := range overlapping.Items {
 			if rival := &overlapping.Items[i]; rival.UID != resource.UID && r.contends(rival) && precedes(rival, resource) {
-				return tree.Conflict(resource.Spec.Path, refOf(rival), rival.Spec.Path)
+				return zkadmin.Conflict(resource.Spec.Path, refOf(rival), rival.Spec.Path)
 			}
 		}
 	}
 	return nil
 }
 
-func (c *Config) checkPath(spec v1alpha1.DistributedLockSpec) *tree.Refusal {
-	under := func(dir string) bool { return tree.Within(spec.Path, dir) }
+func (c *Config) checkPath(spec v1alpha1.DistributedLockSpec) *zkadmin.Refusal {
+	under := func(dir string) bool { return zkadmin.Within(spec.Path, dir) }
 	switch {
-	case under(zktree.Root) || under("/zookeeper"):
-		return tree.Refuse(v1alpha1.ReasonPathNotAllowed, "path %s is in zklease's or ZooKeeper's own tree: choose another, or leave path out", spec.Path)
+	case under(zkformat.Root) || under("/zookeeper"):
+		return zkadmin.Refuse(v1alpha1.ReasonPathNotAllowed, "path %s is in zklease's or ZooKeeper's own tree: choose another, or leave path out", spec.Path)
 	case c.OwnEnsemble:
 		return nil
 	case !slices.ContainsFunc(c.AllowedPaths, under):
-		return tree.Refuse(v1alpha1.ReasonPathNotAllowed,
+		return zkadmin.Refuse(v1alpha1.ReasonPathNotAllowed,
 			"path %s is not under the operator's --allowed-paths (%s): have it added there, or leave path out", spec.Path, cmp.Or(strings.Join(c.AllowedPaths, ", "), "none"))
 	case spec.Access == "":
-		return tree.Refuse(v1alpha1.ReasonAccessRequired,
+		return zkadmin.Refuse(v1alpha1.ReasonAccessRequired,
 			"on a shared ZooKeeper, a lock with a path must state its access: create it again with access: Open to let clients such as Curator contend, or set access: Namespace to keep them out")
 	}
 	return nil

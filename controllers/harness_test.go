@@ -20,8 +20,8 @@ import (
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
@@ -189,10 +189,10 @@ func (t team) connect(credentials ...string) zooKeeper {
 	return zooKeeper{session, t}
 }
 
-func (t team) connectAsAdmin() zooKeeper { return t.connect(zktree.OperatorCredentials(t.stack.Key)) }
+func (t team) connectAsAdmin() zooKeeper { return t.connect(zkformat.OperatorCredentials(t.stack.Key)) }
 
 func (t team) connectAsMember() zooKeeper {
-	return t.connect(zktree.NamespaceCredentials(t.stack.Key, t.namespace))
+	return t.connect(zkformat.NamespaceCredentials(t.stack.Key, t.namespace))
 }
 
 var everyone = zk.WorldACL(zk.PermAll)

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/zklease/zklease/controllers/injector"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/lock"
 )
 
 const (
@@ -75,7 +75,7 @@ func callers(pod *corev1.Pod) (roles []role) {
 
 // containersOf works out what a pod's status proves. The status is always behind:
 // a container that it calls waiting or terminated may be running by now.
-func containersOf(pod *corev1.Pod) zktree.Containers {
+func containersOf(pod *corev1.Pod) lock.Containers {
 	statuses := map[string]corev1.ContainerStatus{}
 	// The status is at least as new as the last end that it tells of.
 	var known time.Time
@@ -83,7 +83,7 @@ func containersOf(pod *corev1.Pod) zktree.Containers {
 		statuses[status.Name] = status
 		known = later(known, finishedAt(status.State), finishedAt(status.LastTerminationState))
 	}
-	var containers zktree.Containers
+	var containers lock.Containers
 	for _, role := range callers(pod) {
 		status := statuses[role.name]
 		container := role.read(status)
@@ -99,8 +99,8 @@ func containersOf(pod *corev1.Pod) zktree.Containers {
 	return containers
 }
 
-func (r role) read(status corev1.ContainerStatus) zktree.Container {
-	container := zktree.Container{Name: r.name}
+func (r role) read(status corev1.ContainerStatus) lock.Container {
+	container := lock.Container{Name: r.name}
 	started, ended := startedAt(status.State), finishedAt(status.State)
 	if status.RestartCount == 0 && !started.IsZero() {
 		container.From = started.Add(-startLag)

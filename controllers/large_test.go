@@ -14,8 +14,8 @@ import (
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -25,7 +25,7 @@ func (t team) crowd(path string, count int, keyed bool) zooKeeper {
 	member := t.connectAsMember()
 	acl, _, err := t.connectAsAdmin().ACL(path)
 	t.must(err)
-	note := zktree.Note{Pod: lock.Pod{Namespace: t.namespace, Name: "crowd"}, Party: lock.Party{Front: []lock.Caller{{Since: time.Now()}}}}.Encode()
+	note := lock.Note{Pod: lock.Pod{Namespace: t.namespace, Name: "crowd"}, Party: lock.Party{Front: []lock.Caller{{Since: time.Now()}}}}.Encode()
 	var ops []zksession.Op
 	for i := range count {
 		queue := path
@@ -33,7 +33,7 @@ func (t team) crowd(path string, count int, keyed bool) zooKeeper {
 			queue += fmt.Sprintf("/key-%04d", i)
 			ops = append(ops, zksession.Create(queue, nil, acl, 0))
 		}
-		ops = append(ops, zksession.Create(queue+"/"+zktree.NewStem()+"lock-", note, acl, zk.FlagEphemeral|zk.FlagSequence))
+		ops = append(ops, zksession.Create(queue+"/"+zkformat.NewStem()+"lock-", note, acl, zk.FlagEphemeral|zk.FlagSequence))
 	}
 	for chunk := range slices.Chunk(ops, 200) {
 		member.do(chunk...)

@@ -10,9 +10,9 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/controllers/tree"
+	"github.com/zklease/zklease/controllers/zkadmin"
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
@@ -60,7 +60,7 @@ func TestChangesOfLeader(tt *testing.T) {
 	successor := replica("--leader-elect=false")
 	awaitLog(successor, "serving")
 	t.awaitReason("api", v1alpha1.ReasonPublished)
-	admin, definition := t.connectAsAdmin(), zktree.DefinitionPath(t.ref("api"))
+	admin, definition := t.connectAsAdmin(), zkformat.DefinitionPath(t.ref("api"))
 	_, before, err := admin.Get(definition)
 	t.must(err)
 	standby.Thaw()
@@ -75,12 +75,12 @@ func TestADeposedOperatorsWritesFail(tt *testing.T) {
 	// A chroot of its own keeps this tree from the shared operator's.
 	t.must(t.connectAsAdmin().Ensure("/"+t.namespace, everyone, nil))
 	t.chroot = "/" + t.namespace
-	takeOver := func(stillLeader func() error) (*tree.Tree, error) {
-		return tree.TakeOver(t.connectAsAdmin().Session, tree.Config{Key: stack.Key}, stillLeader)
+	takeOver := func(stillLeader func() error) (*zkadmin.Tree, error) {
+		return zkadmin.TakeOver(t.connectAsAdmin().Session, zkadmin.Config{Key: stack.Key}, stillLeader)
 	}
-	publish := func(on *tree.Tree, permits int, sharedWith ...string) error {
+	publish := func(on *zkadmin.Tree, permits int, sharedWith ...string) error {
 		definition := lock.Definition{Ref: t.ref("api"), UID: "1", Type: lock.Semaphore, Permits: permits}
-		return on.Lock(t.ref("api")).Publish(&zktree.Published{Definition: definition, Path: zktree.DefaultPath(t.ref("api")), SharedWith: sharedWith})
+		return on.Lock(t.ref("api")).Publish(&zkformat.Published{Definition: definition, Path: zkformat.DefaultPath(t.ref("api")), SharedWith: sharedWith})
 	}
 	elected := func() error { return nil }
 	deposed, err := takeOver(elected)
@@ -88,7 +88,7 @@ func TestADeposedOperatorsWritesFail(tt *testing.T) {
 	t.must(publish(deposed, 5))
 
 	// Another is deposed between making sure that it leads and taking over.
-	var successor *tree.Tree
+	var successor *zkadmin.Tree
 	_, err = takeOver(func() (err error) { successor, err = takeOver(elected); return err })
 	t.must(wantError(err, zk.ErrBadVersion))
 	t.must(publish(successor, 1))

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -18,7 +18,7 @@ func TestReadyMeansUsable(tt *testing.T) {
 	t.wantProblem(pod.Acquire(t.Context(), "db"), "unknown_lock")
 	got := t.declare("db", spec{})
 	t.must(pod.Acquire(t.Context(), "db", "wait=0").Want(http.StatusOK))
-	if got.Path != zktree.DefaultPath(t.ref("db")) || got.Ensemble != stack.ZooKeeper.ConnectString() {
+	if got.Path != zkformat.DefaultPath(t.ref("db")) || got.Ensemble != stack.ZooKeeper.ConnectString() {
 		t.Errorf("status says %s on %s", got.Path, got.Ensemble)
 	}
 }
@@ -57,7 +57,7 @@ func TestDeletionWaitsForHolders(tt *testing.T) {
 	t.awaitCounts("api", 1, 0)
 	pod.MustRelease(t, held.ID)
 	t.awaitGone("api")
-	t.connectAsAdmin().awaitMissing(got.Path, zktree.DefinitionPath(t.ref("api")))
+	t.connectAsAdmin().awaitMissing(got.Path, zkformat.DefinitionPath(t.ref("api")))
 }
 
 func TestNoSuccessorWhileOldHoldersRemain(tt *testing.T) {
@@ -97,7 +97,7 @@ func TestRepairs(t *testing.T) {
 		"gate removed":       func(z zooKeeper, _, _, path string) { z.removeAll(path + "/locks") },
 		"stamp removed":      func(z zooKeeper, _, stamp, _ string) { z.removeAll(stamp) },
 		"definition removed": func(z zooKeeper, definition, _, _ string) { z.removeAll(definition) },
-		"namespace removed":  func(z zooKeeper, _, _, _ string) { z.removeAll(zktree.NamespaceDir(z.t.namespace)) },
+		"namespace removed":  func(z zooKeeper, _, _, _ string) { z.removeAll(zkformat.NamespaceDir(z.t.namespace)) },
 		"definition garbled": func(z zooKeeper, definition, _, _ string) { z.do(zksession.Set(definition, []byte("?"), -1)) },
 		"permits changed": func(z zooKeeper, definition, _, _ string) {
 			data, _, err := z.Get(definition)
@@ -107,11 +107,11 @@ func TestRepairs(t *testing.T) {
 	} {
 		t.Run(name, func(tt *testing.T) {
 			t := parallelTeam(tt)
-			path, definition := t.declare("api", semaphore(2)).Path, zktree.DefinitionPath(t.ref("api"))
+			path, definition := t.declare("api", semaphore(2)).Path, zkformat.DefinitionPath(t.ref("api"))
 			member := t.connectAsMember()
 			before, _, err := member.Get(definition)
 			t.must(err)
-			stamp := zktree.StampPath(t.ref("api"), before)
+			stamp := zkformat.StampPath(t.ref("api"), before)
 
 			damage(t.connectAsAdmin(), definition, stamp, path)
 			testbed.Eventually(t, func() error {
@@ -120,7 +120,7 @@ func TestRepairs(t *testing.T) {
 				}
 				return nil
 			})
-			for _, node := range []string{stamp, path + "/locks", path + "/leases", zktree.MailboxesDir(t.namespace)} {
+			for _, node := range []string{stamp, path + "/locks", path + "/leases", zkformat.MailboxesDir(t.namespace)} {
 				member.awaitNode(node)
 			}
 		})
@@ -130,7 +130,7 @@ func TestRepairs(t *testing.T) {
 func TestDamageThatCannotBeRepairedShowsInStatus(tt *testing.T) {
 	t := parallelTeam(tt)
 	t.declare("db", spec{})
-	admin, clutter := t.connectAsAdmin(), zktree.DefinitionPath(t.ref("db"))+"/clutter"
+	admin, clutter := t.connectAsAdmin(), zkformat.DefinitionPath(t.ref("db"))+"/clutter"
 	admin.do(zksession.Create(clutter, nil, everyone, 0), zksession.Create(clutter+"/child", nil, everyone, 0))
 	t.awaitReason("db", v1alpha1.ReasonZooKeeperUnavailable, clutter)
 	admin.removeAll(clutter + "/child")

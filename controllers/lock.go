@@ -24,9 +24,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/controllers/tree"
+	"github.com/zklease/zklease/controllers/zkadmin"
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 )
 
 // errCacheBehind ends a reconcile that the cache's next event will repeat.
@@ -48,10 +48,10 @@ type lockReconciler struct {
 // standing is how a lock stands in ZooKeeper.
 type standing struct {
 	// refusal is nil if the lock is usable.
-	refusal *tree.Refusal
+	refusal *zkadmin.Refusal
 	// published is the definition under the lock's name, if any, and Sample is of its queues.
-	published *zktree.Published
-	zktree.Sample
+	published *zkformat.Published
+	lock.Sample
 }
 
 func (r *lockReconciler) setup(ctx context.Context, mgr manager.Manager) error {
@@ -86,7 +86,7 @@ func (r *lockReconciler) Reconcile(ctx context.Context, request reconcile.Reques
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || errors.Is(err, errCacheBehind) {
 		r.queue.soon(ref)
 		err = nil
-	} else if tree.IsTransient(err) || errors.Is(err, tree.ErrNoMailbox) {
+	} else if zkadmin.IsTransient(err) || errors.Is(err, zkadmin.ErrNoMailbox) {
 		r.log.Debug("lost a race in ZooKeeper", "lock", ref, "error", err)
 		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
 	}
@@ -112,11 +112,11 @@ func (r *lockReconciler) reconcile(ctx context.Context, ref lock.Ref) error {
 	}
 	term.reconciled(ref)
 	r.redis.saw(ref, resource, found)
-	if outage, ok := errors.AsType[*tree.Refusal](err); ok && outage.Reason == v1alpha1.ReasonRedisUnavailable && resource != nil {
+	if outage, ok := errors.AsType[*zkadmin.Refusal](err); ok && outage.Reason == v1alpha1.ReasonRedisUnavailable && resource != nil {
 		return r.report(ctx, resource, standing{refusal: outage})
 	}
 	if err != nil {
-		found = standing{refusal: tree.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator cannot publish this lock: %v", err)}
+		found = standing{refusal: zkadmin.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator cannot publish this lock: %v", err)}
 		if resource == nil {
 			return found.refusal
 		}
@@ -203,12 +203,12 @@ func (r *lockReconciler) converge(ctx context.Context, term *term, ref lock.Ref,
 }
 
 // definitionOf returns nil for a resource that is gone or going.
-func definitionOf(resource *v1alpha1.DistributedLock, tokenOffset int64) *zktree.Published {
+func definitionOf(resource *v1alpha1.DistributedLock, tokenOffset int64) *zkformat.Published {
 	if resource == nil || resource.DeletionTimestamp != nil {
 		return nil
 	}
 	spec := resource.Spec
-	want := &zktree.Published{
+	want := &zkformat.Published{
 		Definition: lock.Definition{
 			Ref:    refOf(resource),
 			UID:    string(resource.UID),
@@ -225,12 +225,12 @@ func definitionOf(resource *v1alpha1.DistributedLock, tokenOffset int64) *zktree
 		want.Permits = int(*spec.Permits)
 	}
 	if want.Path == "" {
-		want.Path = zktree.DefaultPath(want.Ref)
+		want.Path = zkformat.DefaultPath(want.Ref)
 	}
 	return want
 }
 
-func sameSpec(published, want *zktree.Published) bool {
+func sameSpec(published, want *zkformat.Published) bool {
 	bare := *published
 	bare.ACL = nil
 	return want != nil && bytes.Equal(bare.Encode(), want.Encode())
@@ -249,22 +249,22 @@ func (r *lockReconciler) confirm(ctx context.Context, ref lock.Ref, cached *v1al
 	return nil
 }
 
-func refuseWhileDraining(resource *v1alpha1.DistributedLock, draining *zktree.Published) *tree.Refusal {
+func refuseWhileDraining(resource *v1alpha1.DistributedLock, draining *zkformat.Published) *zkadmin.Refusal {
 	if resource != nil && string(resource.UID) != draining.UID {
-		return tree.Refuse(v1alpha1.ReasonPredecessorHeld, "a deleted lock of this name still has holders: this one is Ready when they have released")
+		return zkadmin.Refuse(v1alpha1.ReasonPredecessorHeld, "a deleted lock of this name still has holders: this one is Ready when they have released")
 	}
-	return tree.Refuse(v1alpha1.ReasonDeleting, "the lock grants nothing more, and goes when its holders have released")
+	return zkadmin.Refuse(v1alpha1.ReasonDeleting, "the lock grants nothing more, and goes when its holders have released")
 }
 
 // sample reads the lock's queues, and clears them of what the dead have left.
-func (r *lockReconciler) sample(nodes *tree.Lock, found *standing) (err error) {
+func (r *lockReconciler) sample(nodes *zkadmin.Lock, found *standing) (err error) {
 	began := time.Now()
 	if found.Sample, err = nodes.Survey(found.published); err != nil {
 		return err
 	}
 	r.queue.adjust(found.published.Ref, func(pace *pace) { pace.cost = time.Since(began) })
 
-	if dead := r.pods.ofEndedPods(found.Entries); len(dead) > 0 {
+	if dead := r.pods.ofEndedPods(found.Places); len(dead) > 0 {
 		if err := nodes.Evict(found.published, dead); err != nil {
 			return err
 		}
@@ -279,7 +279,7 @@ func (r *lockReconciler) sample(nodes *tree.Lock, found *standing) (err error) {
 	return nodes.Tidy(found.published)
 }
 
-func (r *lockReconciler) noteResize(resource *v1alpha1.DistributedLock, before, after *zktree.Published) {
+func (r *lockReconciler) noteResize(resource *v1alpha1.DistributedLock, before, after *zkformat.Published) {
 	if before != nil && before.Permits != after.Permits {
 		r.log.Info("resized a semaphore", "lock", after.Ref, "from", before.Permits, "to", after.Permits)
 		r.events.Eventf(resource, nil, corev1.EventTypeNormal, "Resized", "Publish", "Permits went from %d to %d", before.Permits, after.Permits)

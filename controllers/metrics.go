@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 )
 
 const metricPrefix = "zklease_operator_"
@@ -75,7 +75,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	_, err := c.steward.keeper.Current()
 	emit(connectedGauge, oneIf(err == nil))
-	emit(electionsGauge, float64(zktree.Epochs-1-c.steward.tokenEpoch.Load()))
+	emit(electionsGauge, float64(zkformat.Epochs-1-c.steward.tokenEpoch.Load()))
 
 	var locks v1alpha1.DistributedLockList
 	if err := c.cache.List(context.Background(), &locks, client.UnsafeDisableDeepCopy); err != nil {

@@ -17,9 +17,9 @@ import (
 
 	"github.com/zklease/zklease/controllers/ensemble"
 	"github.com/zklease/zklease/controllers/state"
-	"github.com/zklease/zklease/internal/redisstore"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/store/redisstore"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 // +kubebuilder:rbac:groups=zklease.dev,resources=distributedlocks,verbs=get;list;watch;patch
@@ -86,7 +86,7 @@ func (c *Config) Validate() error {
 // The manager's client must cache neither Secrets nor Leases.
 func Setup(ctx context.Context, mgr manager.Manager, config Config, secrets *state.Store, log *slog.Logger) error {
 	config.ZooKeeper.Log = log
-	config.ZooKeeper.Credentials = []string{zktree.OperatorCredentials(secrets.Key)}
+	config.ZooKeeper.Credentials = []string{zkformat.OperatorCredentials(secrets.Key)}
 
 	queue := newLockQueue()
 	redis, err := newRedisWatcher(config.Redis, queue, log)

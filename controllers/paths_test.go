@@ -9,8 +9,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
@@ -43,11 +43,11 @@ func TestTheEarlierClaimToAPathStays(tt *testing.T) {
 
 func TestNoPathLeadsIntoTheOwnTrees(tt *testing.T) {
 	t := parallelTeam(tt)
-	for i, path := range []string{t.declare("victim", spec{}).Path, zktree.Root, "/zookeeper/quota"} {
+	for i, path := range []string{t.declare("victim", spec{}).Path, zkformat.Root, "/zookeeper/quota"} {
 		t.apply(fmt.Sprint("lock-", i), open(path))
 		t.awaitReason(fmt.Sprint("lock-", i), v1alpha1.ReasonPathNotAllowed, "own tree")
 	}
-	t.declare("near", spec{Path: zktree.Root + "-" + t.namespace})
+	t.declare("near", spec{Path: zkformat.Root + "-" + t.namespace})
 }
 
 func TestNoSealedLockLiesUnderWhatAnotherNamespaceLeftBehind(tt *testing.T) {
@@ -101,7 +101,7 @@ func TestOnAnExistingEnsemble(t *testing.T) {
 	run("foreign data is refused and left alone", func(t team, foreigner zooKeeper, path string) {
 		create := func(node, data string) zksession.Op { return zksession.Create(path+node, []byte(data), everyone, 0) }
 		foreigner.do(create("", ""), create("/data", "precious"), create("/children", ""), create("/children/config", ""),
-			create("/keys", ""), create("/keys/k", "precious"), create("/mutex", ""), create("/mutex/"+zktree.NewStem()+"lock-0000000000", ""))
+			create("/keys", ""), create("/keys/k", "precious"), create("/mutex", ""), create("/mutex/"+zkformat.NewStem()+"lock-0000000000", ""))
 		keyed, counted := open(path+"/keys"), open(path+"/mutex")
 		keyed.Keyed, counted.Type, counted.Permits = true, v1alpha1.Semaphore, new(int32(1))
 		before := len(foreigner.deletions(path))
@@ -144,7 +144,7 @@ func TestOnAnExistingEnsemble(t *testing.T) {
 		keyed := open(path)
 		keyed.Keyed, keyed.Type, keyed.Permits = true, v1alpha1.Semaphore, new(int32(2))
 		t.declare("tenants", keyed)
-		theirs := path + "/k/leases/" + zktree.NewStem() + "lease-0000000000"
+		theirs := path + "/k/leases/" + zkformat.NewStem() + "lease-0000000000"
 		foreigner.do(zksession.Create(path+"/k", nil, everyone, 0), zksession.Create(path+"/k/leases", nil, everyone, 0), zksession.Create(theirs, nil, everyone, 0))
 		pod := t.sidecar("a")
 		pod.MustAcquire(t, "tenants", "key=k")

@@ -21,10 +21,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/zklease/zklease/controllers/tree"
+	"github.com/zklease/zklease/controllers/zkadmin"
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 // podWatcher acts on the kubelet's word. It tells a sidecar that one of its
@@ -48,7 +48,7 @@ type podWatcher struct {
 
 // sighting is the little that is kept of a pod's places in one lock, as there can be very many.
 type sighting struct {
-	published *zktree.Published
+	published *zkformat.Published
 	// holders have no Owner.
 	holders []lock.Caller
 }
@@ -115,10 +115,10 @@ func (w *podWatcher) Reconcile(_ context.Context, pod *corev1.Pod) (reconcile.Re
 	before := w.sightings(identity.UID)
 	news, err := term.TellContainers(identity, containers)
 	switch {
-	case errors.Is(err, tree.ErrNoMailbox) && time.Since(lastCrash) > zksession.MaxTimeout:
+	case errors.Is(err, zkadmin.ErrNoMailbox) && time.Since(lastCrash) > zksession.MaxTimeout:
 		// A sidecar with no mailbox has no session, and so no lease.
 		return reconcile.Result{}, nil
-	case errors.Is(err, tree.ErrNoMailbox), tree.IsTransient(err):
+	case errors.Is(err, zkadmin.ErrNoMailbox), zkadmin.IsTransient(err):
 		return again, nil
 	case err != nil || !news:
 		return reconcile.Result{}, err
@@ -143,7 +143,7 @@ func (w *podWatcher) remind(ctx context.Context, term *term, found standing) err
 		containers, known := w.containers(ctx, holder)
 		if known && containers.Judge(holder.Container, holder.Since).Dead {
 			_, err := term.TellContainers(lock.Pod{Namespace: holder.Namespace, Name: holder.Pod, UID: holder.PodUID}, containers)
-			if err != nil && !errors.Is(err, tree.ErrNoMailbox) {
+			if err != nil && !errors.Is(err, zkadmin.ErrNoMailbox) {
 				return err
 			}
 		}
@@ -152,7 +152,7 @@ func (w *podWatcher) remind(ctx context.Context, term *term, found standing) err
 }
 
 // containers reports false if the holder's pod is not in the cache.
-func (w *podWatcher) containers(ctx context.Context, holder lock.Occupant) (zktree.Containers, bool) {
+func (w *podWatcher) containers(ctx context.Context, holder lock.Occupant) (lock.Containers, bool) {
 	var pod corev1.Pod
 	if w.cache.Get(ctx, client.ObjectKey{Namespace: holder.Namespace, Name: holder.Pod}, &pod) != nil || string(pod.UID) != holder.PodUID {
 		return nil, false
@@ -162,7 +162,7 @@ func (w *podWatcher) containers(ctx context.Context, holder lock.Occupant) (zktr
 
 func (w *podWatcher) saw(ref lock.Ref, found standing) {
 	pods, occupancy := map[string]sighting{}, found.Occupancy()
-	for _, entry := range found.Entries {
+	for _, entry := range found.Places {
 		if entry.Note != nil {
 			pods[entry.Note.Pod.UID] = sighting{published: found.published}
 		}
@@ -201,7 +201,7 @@ func (w *podWatcher) wakeLocks(podUID string) {
 	}
 }
 
-func (w *podWatcher) ofEndedPods(entries []zktree.Entry) (dead []zktree.Entry) {
+func (w *podWatcher) ofEndedPods(entries []lock.Place) (dead []lock.Place) {
 	for _, entry := range entries {
 		if entry.Note == nil {
 			continue
@@ -213,7 +213,7 @@ func (w *podWatcher) ofEndedPods(entries []zktree.Entry) (dead []zktree.Entry) {
 	return dead
 }
 
-func (w *podWatcher) noteEvicted(published *zktree.Published, entries []zktree.Entry) {
+func (w *podWatcher) noteEvicted(published *zkformat.Published, entries []lock.Place) {
 	for _, entry := range entries {
 		if entry.Granted {
 			w.noteFreed(published, entry.Note.Pod, "pod", "the pod has ended")
@@ -221,7 +221,7 @@ func (w *podWatcher) noteEvicted(published *zktree.Published, entries []zktree.E
 	}
 }
 
-func (w *podWatcher) noteFreed(published *zktree.Published, pod lock.Pod, ended, why string) {
+func (w *podWatcher) noteFreed(published *zkformat.Published, pod lock.Pod, ended, why string) {
 	w.log.Info("freed a dead holder's lease", "lock", published.Ref, "pod", pod.Namespace+"/"+pod.Name, "cause", why)
 	warn(w.events, lockReference(published.Ref, published.UID), podReference(pod), "LeaseFreed", "Release",
 		fmt.Sprintf("Freed a lease of pod %s/%s: %s", pod.Namespace, pod.Name, why))

@@ -13,7 +13,7 @@ import (
 
 	"github.com/zklease/zklease/controllers/injector"
 	"github.com/zklease/zklease/controllers/state"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -117,7 +117,7 @@ func TestALabelledPodsNamespaceGetsItsCredentials(tt *testing.T) {
 	testbed.Eventually(t, func() error {
 		var secret corev1.Secret
 		err := t.stack.Client.Get(t.Context(), client.ObjectKey{Namespace: t.namespace, Name: state.CredentialsSecret}, &secret)
-		if string(secret.Data[state.CredentialsKey]) != zktree.NamespaceCredentials(stack.Key, t.namespace)+"\n" {
+		if string(secret.Data[state.CredentialsKey]) != zkformat.NamespaceCredentials(stack.Key, t.namespace)+"\n" {
 			return fmt.Errorf("the Secret has other credentials (%w)", err)
 		}
 		return nil

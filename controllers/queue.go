@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/zklease/zklease/controllers/tree"
+	"github.com/zklease/zklease/controllers/zkadmin"
 	"github.com/zklease/zklease/internal/lock"
 )
 
@@ -106,7 +106,7 @@ func (q *lockQueue) adjust(ref lock.Ref, change func(*pace)) {
 // lostRace reports whether a reconcile's error is worth a quiet second try.
 func (q *lockQueue) lostRace(ref lock.Ref, err error) (lost bool) {
 	q.adjust(ref, func(pace *pace) {
-		if pace.races++; !tree.IsTransient(err) {
+		if pace.races++; !zkadmin.IsTransient(err) {
 			pace.races = 0
 		}
 		lost = 0 < pace.races && pace.races <= maxRaces

@@ -13,8 +13,8 @@ import (
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/controllers/state"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
@@ -50,17 +50,17 @@ func TestRecovery(t *testing.T) {
 			t.apply("z-first", spec{Path: "/contested"})
 			t.apply("a-second", spec{Path: "/contested/too"})
 			t.must(admin.SetACL(loosened, everyone, -1))
-			admin.removeAll(zktree.Serving)
+			admin.removeAll(zkformat.Serving)
 		})
-		admin.awaitNode(zktree.Serving)
-		_, _, err := admin.Get(zktree.DefinitionPath(t.ref("z-first")))
+		admin.awaitNode(zkformat.Serving)
+		_, _, err := admin.Get(zkformat.DefinitionPath(t.ref("z-first")))
 		t.must(err)
-		admin.awaitMissing(zktree.DefinitionPath(t.ref("orphan")), zktree.DefaultPath(t.ref("orphan")))
+		admin.awaitMissing(zkformat.DefinitionPath(t.ref("orphan")), zkformat.DefaultPath(t.ref("orphan")))
 		t.awaitReason("a-second", v1alpha1.ReasonPathConflict)
 		t.must(t.connect().shutOut(loosened))
 
-		admin.removeAll(zktree.Serving)
-		admin.awaitNode(zktree.Serving)
+		admin.removeAll(zkformat.Serving)
+		admin.awaitNode(zkformat.Serving)
 	})
 
 	run("a namespace with no locks leaves nothing", func(t team) {
@@ -68,7 +68,7 @@ func TestRecovery(t *testing.T) {
 		t.delete("db")
 		t.awaitGone("db")
 		t.restart(func() {})
-		t.connectAsAdmin().awaitMissing(zktree.NamespaceDir(t.namespace))
+		t.connectAsAdmin().awaitMissing(zkformat.NamespaceDir(t.namespace))
 	})
 
 	run("an outage shows in status", func(t team) {
@@ -127,13 +127,13 @@ func TestRecovery(t *testing.T) {
 	run("another installation's root is refused", func(t team) {
 		t.declare("db", spec{})
 		admin := t.connectAsAdmin()
-		_, before, err := admin.Get(zktree.Root)
+		_, before, err := admin.Get(zkformat.Root)
 		t.must(err)
 		t.restart(func() { t.editState(`{"key":"not the key that made this tree"}`) })
 		t.awaitReason("db", v1alpha1.ReasonForeignRoot, state.SecretName)
-		admin.do(zksession.Check(zktree.Root, before.Version))
+		admin.do(zksession.Check(zkformat.Root, before.Version))
 
-		t.must(admin.SetACL(zktree.Root, zk.WorldACL(zk.PermAll), -1))
+		t.must(admin.SetACL(zkformat.Root, zk.WorldACL(zk.PermAll), -1))
 		t.apply("later", spec{})
 		t.awaitReason("later", v1alpha1.ReasonForeignRoot)
 	})

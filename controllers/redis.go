@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/controllers/tree"
+	"github.com/zklease/zklease/controllers/zkadmin"
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/redisstore"
+	"github.com/zklease/zklease/internal/store/redisstore"
 	"github.com/zklease/zklease/internal/timing"
-	"github.com/zklease/zklease/internal/zktree"
 )
 
 // redisWatcher is the operator's hand in Redis, which has no watches. Once a second
@@ -30,7 +29,7 @@ type redisWatcher struct {
 	// client is nil if no Redis is configured.
 	client *redisstore.Client
 	// refusal is why no lock can be kept on the server, or nil.
-	refusal *tree.Refusal
+	refusal *zkadmin.Refusal
 	// locks are those with the backend Redis, and whether their last sample had anyone in it.
 	locks map[lock.Ref]bool
 }
@@ -41,7 +40,7 @@ func newRedisWatcher(config redisstore.Config, queue *lockQueue, log *slog.Logge
 	if server != nil {
 		w.client = redisstore.NewClient(*server)
 	} else {
-		w.refusal = tree.Refuse(v1alpha1.ReasonRedisNotConfigured,
+		w.refusal = zkadmin.Refuse(v1alpha1.ReasonRedisNotConfigured,
 			"this installation has no Redis: have the chart's redis.address (the operator's --redis) set, or create the lock again without backend")
 		close(w.checked)
 	}
@@ -99,18 +98,18 @@ func (w *redisWatcher) look(ctx context.Context) {
 	}
 }
 
-func redisRefusal(err error) *tree.Refusal {
+func redisRefusal(err error) *zkadmin.Refusal {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, redisstore.ErrUnsuitable):
-		return tree.Refuse(v1alpha1.ReasonRedisUnsuitable, "%v", err)
+		return zkadmin.Refuse(v1alpha1.ReasonRedisUnsuitable, "%v", err)
 	default:
-		return tree.Refuse(v1alpha1.ReasonRedisUnavailable, "%v", err)
+		return zkadmin.Refuse(v1alpha1.ReasonRedisUnavailable, "%v", err)
 	}
 }
 
-func reasonOf(refusal *tree.Refusal) string {
+func reasonOf(refusal *zkadmin.Refusal) string {
 	if refusal == nil {
 		return ""
 	}
@@ -121,7 +120,7 @@ func inRedis(resource *v1alpha1.DistributedLock) bool {
 	return resource != nil && resource.Spec.Backend == v1alpha1.BackendRedis
 }
 
-func (w *redisWatcher) current(ctx context.Context) (*redisstore.Client, *tree.Refusal) {
+func (w *redisWatcher) current(ctx context.Context) (*redisstore.Client, *zkadmin.Refusal) {
 	select {
 	case <-w.checked:
 	case <-ctx.Done():
@@ -141,7 +140,7 @@ func (w *redisWatcher) server(ctx context.Context) (*lock.Redis, error) {
 	return nil, ctx.Err()
 }
 
-// admit returns a *tree.Refusal if a lock may not be kept on the server. One that is
+// admit returns a *zkadmin.Refusal if a lock may not be kept on the server. One that is
 // published stays so through an outage, so that its waiters keep their places.
 func (w *redisWatcher) admit(ctx context.Context, published bool) error {
 	if _, refusal := w.current(ctx); refusal != nil && (!published || refusal.Reason != v1alpha1.ReasonRedisUnavailable) {
@@ -155,14 +154,14 @@ func (w *redisWatcher) saw(ref lock.Ref, resource *v1alpha1.DistributedLock, fou
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if inRedis(resource) || found.published != nil && found.published.Redis != nil {
-		w.locks[ref] = len(found.Entries) > 0 || found.Approximate
+		w.locks[ref] = len(found.Places) > 0 || found.Approximate
 	} else {
 		delete(w.locks, ref)
 	}
 }
 
-// Survey implements tree.Redis. Without a server it finds no one, so that a lock can be deleted after its Redis has gone for good.
-func (w *redisWatcher) Survey(def *lock.Definition, key string) (sample zktree.Sample, err error) {
+// Survey implements zkadmin.Redis. Without a server it finds no one, so that a lock can be deleted after its Redis has gone for good.
+func (w *redisWatcher) Survey(def *lock.Definition, key string) (sample lock.Sample, err error) {
 	err = w.call(func(ctx context.Context, client *redisstore.Client) error {
 		if err = client.Bar(ctx, def); err == nil {
 			sample, err = client.Survey(ctx, def, key)
@@ -172,8 +171,8 @@ func (w *redisWatcher) Survey(def *lock.Definition, key string) (sample zktree.S
 	return sample, err
 }
 
-// Evict implements tree.Redis.
-func (w *redisWatcher) Evict(def *lock.Definition, entries []zktree.Entry) error {
+// Evict implements zkadmin.Redis.
+func (w *redisWatcher) Evict(def *lock.Definition, entries []lock.Place) error {
 	return w.call(func(ctx context.Context, client *redisstore.Client) error { return client.Evict(ctx, def, entries) })
 }
 

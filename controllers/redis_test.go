@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
@@ -96,7 +96,7 @@ func TestARedisLeaseOutlastsItsSessionAndStillHearsOfACrash(tt *testing.T) {
 	admin := t.connectAsAdmin()
 	awaitMailboxes := func(count int) {
 		testbed.Eventually(t, func() error {
-			names, _, err := admin.Children(zktree.MailboxesDir(t.namespace))
+			names, _, err := admin.Children(zkformat.MailboxesDir(t.namespace))
 			if err == nil && len(names) != count {
 				return fmt.Errorf("the mailboxes are %v", names)
 			}

@@ -12,8 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/controllers/tree"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/controllers/zkadmin"
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 )
 
 // mailboxPatience covers a sidecar that takes its first lock before it has made its mailbox.
@@ -63,22 +64,22 @@ func (r *lockReconciler) release(term *term, resource *v1alpha1.DistributedLock,
 	if request.Key != "" {
 		what = fmt.Sprintf("key %.256q", request.Key)
 	}
-	recall := zktree.Recall{ID: id, Lock: refOf(resource), Key: request.Key, By: fmt.Sprintf("%.256s", request.By)}
+	recall := zkformat.ForcedRelease{ID: id, Lock: refOf(resource), Key: request.Key, By: fmt.Sprintf("%.256s", request.By)}
 	outcome := v1alpha1.ReleaseOutcome{Message: fmt.Sprintf("pod %s/%s does not hold %s", namespace, request.Pod, what)}
-	entries := found.Entries
+	entries := found.Places
 	if found.Approximate {
 		var err error
 		if entries, err = term.Lock(recall.Lock).SurveyKey(found.published, request.Key); err != nil {
 			return outcome, err
 		}
 	}
-	var told *zktree.Note
+	var told *lock.Note
 	for _, entry := range entries {
 		if note := entry.Note; note == nil || !entry.Granted || entry.Key != request.Key || note.Pod.Name != request.Pod || note.Pod.Namespace != namespace {
 			continue
 		}
 		switch err := term.Recall(found.published, entry, recall); {
-		case errors.Is(err, tree.ErrNoMailbox) && time.Since(entry.Created) > mailboxPatience:
+		case errors.Is(err, zkadmin.ErrNoMailbox) && time.Since(entry.Created) > mailboxPatience:
 			outcome.Message = fmt.Sprintf("the sidecar of pod %s/%s has no mailbox in ZooKeeper: its log says why", namespace, request.Pod)
 		case err != nil:
 			return outcome, err

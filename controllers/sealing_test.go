@@ -9,8 +9,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -54,21 +54,21 @@ func TestNamespacesAreSealed(tt *testing.T) {
 
 	admin := t.connectAsAdmin()
 	testbed.Eventually(t, func() error {
-		if names, _, err := admin.Children(zktree.MailboxesDir(t.namespace)); len(names) != 1 {
+		if names, _, err := admin.Children(zkformat.MailboxesDir(t.namespace)); len(names) != 1 {
 			return fmt.Errorf("the mailboxes are %v (%w)", names, err)
 		}
 		return nil
 	})
-	nodes := append(admin.subtree(zktree.NamespaceDir(t.namespace)), admin.subtree(declared)...)
+	nodes := append(admin.subtree(zkformat.NamespaceDir(t.namespace)), admin.subtree(declared)...)
 	for _, outsider := range []zooKeeper{t.connect(), newTeam(tt, stack).connectAsMember()} {
-		t.must(outsider.shutOut(append(nodes, zktree.Root, zktree.Namespaces)...))
+		t.must(outsider.shutOut(append(nodes, zkformat.Root, zkformat.Namespaces)...))
 		for _, node := range []string{"/squat", "/zookeeper/squat", "/zookeeper/quota/zklease"} {
 			if _, err := outsider.Write(zksession.Create(node, nil, everyone, 0)); !errors.Is(err, zk.ErrNoAuth) {
 				t.Errorf("creating %s: %v", node, err)
 			}
 		}
 	}
-	if _, err := t.connectAsMember().Write(zksession.Set(zktree.DefinitionPath(t.ref("api")), nil, -1)); !errors.Is(err, zk.ErrNoAuth) {
+	if _, err := t.connectAsMember().Write(zksession.Set(zkformat.DefinitionPath(t.ref("api")), nil, -1)); !errors.Is(err, zk.ErrNoAuth) {
 		t.Errorf("a pod changing a definition: %v", err)
 	}
 }
@@ -106,7 +106,7 @@ func TestSharingReachesAQueueInUseAndCanBeTakenBack(tt *testing.T) {
 	testbed.Eventually(t, func() error { _, _, err := outsider.Get(path); return wantError(err, zk.ErrNoAuth) })
 	t.awaitCounts("orders", 2, 0)
 	admin := t.connectAsAdmin()
-	t.must(outsider.shutOut(append(admin.subtree(path), admin.subtree(zktree.DefinitionPath(t.ref("orders")))...)...))
+	t.must(outsider.shutOut(append(admin.subtree(path), admin.subtree(zkformat.DefinitionPath(t.ref("orders")))...)...))
 	host.MustRelease(t, kept.ID)
 }
 

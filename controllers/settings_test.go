@@ -15,8 +15,8 @@ import (
 
 	"github.com/zklease/zklease/controllers"
 	"github.com/zklease/zklease/controllers/state"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 func TestAllowedPathsMustBePlainAndAbsolute(t *testing.T) {
@@ -71,7 +71,7 @@ func TestCredentialsFollowARenewedCertificate(tt *testing.T) {
 		t.must(store.EnsureCredentials(t.Context(), t.namespace, zksession.Config{TLSCAFile: file}))
 		var secret corev1.Secret
 		t.must(stack.Client.Get(t.Context(), client.ObjectKey{Namespace: t.namespace, Name: state.CredentialsSecret}, &secret))
-		want := map[string][]byte{"ca.crt": []byte(authority), "credentials": []byte(zktree.NamespaceCredentials(store.Key, t.namespace) + "\n")}
+		want := map[string][]byte{"ca.crt": []byte(authority), "credentials": []byte(zkformat.NamespaceCredentials(store.Key, t.namespace) + "\n")}
 		if diff := cmp.Diff(want, secret.Data); diff != "" {
 			t.Error(diff)
 		}

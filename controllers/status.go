@@ -13,7 +13,7 @@ import (
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/redisstore"
+	"github.com/zklease/zklease/internal/store/redisstore"
 )
 
 // report writes the lock's status if it has changed, and its turn has come.

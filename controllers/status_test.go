@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -74,7 +74,7 @@ func TestStatusShowsForeignClients(tt *testing.T) {
 	path := t.declare("open", spec{Path: "/" + t.namespace, Access: v1alpha1.AccessOpen}).Path
 	foreigner := t.connect()
 	for _, acl := range [][]zk.ACL{everyone, zk.DigestACL(zk.PermAll, "hidden", "from all")} {
-		foreigner.do(zksession.Create(path+"/"+zktree.NewStem()+"lock-", []byte("10.0.0.7"), acl, zk.FlagEphemeral|zk.FlagSequence))
+		foreigner.do(zksession.Create(path+"/"+zkformat.NewStem()+"lock-", []byte("10.0.0.7"), acl, zk.FlagEphemeral|zk.FlagSequence))
 	}
 	got := t.awaitCounts("open", 1, 1)
 	t.wantListed(got.Holders, v1alpha1.Contender{Foreign: true, Owner: "10.0.0.7"})

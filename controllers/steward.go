@@ -14,10 +14,10 @@ import (
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/controllers/state"
-	"github.com/zklease/zklease/controllers/tree"
+	"github.com/zklease/zklease/controllers/zkadmin"
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/timing"
-	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 const (
@@ -43,7 +43,7 @@ type steward struct {
 	secrets *state.Store
 	cache   client.Reader
 	queue   *lockQueue
-	redis   tree.Redis
+	redis   zkadmin.Redis
 	log     *slog.Logger
 	keeper  *zksession.Keeper
 	// id tells this process from other operators.
@@ -60,10 +60,10 @@ type steward struct {
 	mu   sync.Mutex
 	term *term
 	// refusal is why there is no term although ZooKeeper answers, and outage is set once it has long not answered.
-	refusal, outage *tree.Refusal
+	refusal, outage *zkadmin.Refusal
 }
 
-func newSteward(config Config, secrets *state.Store, cache client.Reader, queue *lockQueue, redis tree.Redis, log *slog.Logger) (s *steward, err error) {
+func newSteward(config Config, secrets *state.Store, cache client.Reader, queue *lockQueue, redis zkadmin.Redis, log *slog.Logger) (s *steward, err error) {
 	s = &steward{config: config, secrets: secrets, cache: cache, queue: queue, redis: redis, log: log, id: uuid.NewString()}
 	config.ZooKeeper.OnWatch = s.onWatch
 	s.keeper, err = zksession.NewKeeper(config.ZooKeeper)
@@ -72,7 +72,7 @@ func newSteward(config Config, secrets *state.Store, cache client.Reader, queue 
 
 // current returns the term to work in, or why locks are unusable. With neither,
 // it is too early to say. All locks are reconciled when the answer changes.
-func (s *steward) current() (*term, *tree.Refusal) {
+func (s *steward) current() (*term, *zkadmin.Refusal) {
 	_, err := s.keeper.Current()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -85,7 +85,7 @@ func (s *steward) current() (*term, *tree.Refusal) {
 	return nil, s.refusal
 }
 
-func (s *steward) set(term *term, refusal *tree.Refusal) (changed bool) {
+func (s *steward) set(term *term, refusal *zkadmin.Refusal) (changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changed = refusal != nil && (s.refusal == nil || *s.refusal != *refusal)
@@ -94,7 +94,7 @@ func (s *steward) set(term *term, refusal *tree.Refusal) (changed bool) {
 }
 
 // refuse makes every lock say why it is unusable.
-func (s *steward) refuse(ctx context.Context, refusal *tree.Refusal) {
+func (s *steward) refuse(ctx context.Context, refusal *zkadmin.Refusal) {
 	s.announced = false
 	if s.set(nil, refusal) {
 		s.log.Warn("no lock can be published", "reason", refusal.Reason, "cause", refusal.Message)
@@ -149,19 +149,19 @@ func (s *steward) Start(ctx context.Context) error {
 		if err == nil {
 			err = s.serve(ctx, session)
 		}
-		refusal, refused := errors.AsType[*tree.Refusal](err)
+		refusal, refused := errors.AsType[*zkadmin.Refusal](err)
 		switch {
 		case ctx.Err() != nil:
 			return nil
 		case isFatal(err):
 			return err
-		case errors.Is(err, errTermOver), tree.IsTransient(err) && s.races < maxRaces:
+		case errors.Is(err, errTermOver), zkadmin.IsTransient(err) && s.races < maxRaces:
 			s.races++
 			s.set(nil, nil)
 			timing.Pause(ctx, 50*time.Millisecond)
 			continue
 		case !refused:
-			refusal = tree.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator cannot take charge of ZooKeeper: %v", err)
+			refusal = zkadmin.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator cannot take charge of ZooKeeper: %v", err)
 		}
 		s.refuse(ctx, refusal)
 		timing.Pause(ctx, time.Second)
@@ -176,7 +176,7 @@ func (s *steward) watchForOutage(ctx context.Context) {
 		if err == nil {
 			reached, s.outage = time.Now(), nil
 		} else if began {
-			s.outage = tree.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator %v", err)
+			s.outage = zkadmin.Refuse(v1alpha1.ReasonZooKeeperUnavailable, "the operator %v", err)
 		}
 		s.mu.Unlock()
 		if began {

@@ -12,10 +12,10 @@ import (
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/controllers/ensemble"
 	"github.com/zklease/zklease/controllers/state"
-	"github.com/zklease/zklease/controllers/tree"
+	"github.com/zklease/zklease/controllers/zkadmin"
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 // term is the operator's hold on the tree, over one connection. Each term checks
 // everything afresh. An election breaks every connection, so it has one epoch.
 type term struct {
-	*tree.Tree
+	*zkadmin.Tree
 	tokenOffset int64
 
 	mu sync.Mutex
@@ -48,8 +48,8 @@ func (t *term) reconciled(refs ...lock.Ref) {
 
 // serve runs one term.
 func (s *steward) serve(ctx context.Context, session *zksession.Session) error {
-	config := tree.Config{Key: s.secrets.Key, Sealed: s.config.OwnEnsemble && s.config.SealRoot, Redis: s.redis}
-	zooKeeper, err := tree.TakeOver(session, config, func() error {
+	config := zkadmin.Config{Key: s.secrets.Key, Sealed: s.config.OwnEnsemble && s.config.SealRoot, Redis: s.redis}
+	zooKeeper, err := zkadmin.TakeOver(session, config, func() error {
 		_, err := s.update(ctx, func(*state.Record) {})
 		return err
 	})
@@ -97,7 +97,7 @@ func (s *steward) serve(ctx context.Context, session *zksession.Session) error {
 }
 
 // examine notes what is unsafe in the ensemble's settings, and refuses one that seals nothing.
-func (s *steward) examine(ctx context.Context, zooKeeper *tree.Tree) error {
+func (s *steward) examine(ctx context.Context, zooKeeper *zkadmin.Tree) error {
 	settings, err := ensemble.Examine(ctx, s.config.ZooKeeper)
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func (s *steward) examine(ctx context.Context, zooKeeper *tree.Tree) error {
 	if !settings.SkipsACLs || s.config.AcceptSkipACL {
 		return nil
 	}
-	return cmp.Or[error](zooKeeper.Suspend(), tree.Refuse(v1alpha1.ReasonACLsSkipped,
+	return cmp.Or[error](zooKeeper.Suspend(), zkadmin.Refuse(v1alpha1.ReasonACLsSkipped,
 		"ZooKeeper ignores ACLs, so whoever reaches it can read and free every lock: remove skipACL=yes from its servers, "+
 			"or accept that with externalZooKeeper.acceptSkipACL=true (--accept-skip-acl)"))
 }
@@ -133,7 +133,7 @@ func (s *steward) update(ctx context.Context, change func(*state.Record)) (state
 }
 
 // observe records what the operator must know if ZooKeeper loses its data, and reports whether it has.
-func (s *steward) observe(ctx context.Context, zooKeeper *tree.Tree) (record state.Record, lost bool, err error) {
+func (s *steward) observe(ctx context.Context, zooKeeper *zkadmin.Tree) (record state.Record, lost bool, err error) {
 	epoch, err := zooKeeper.Epoch()
 	if err != nil {
 		return record, false, err
@@ -171,7 +171,7 @@ func (s *steward) longestSession(ctx context.Context) (time.Duration, error) {
 
 // reckon returns once it is safe to publish. In a tree that has lost its data, that
 // is when the holders that it forgot have run out of time, and tokens are above theirs.
-func (s *steward) reckon(ctx context.Context, zooKeeper *tree.Tree) (state.Record, error) {
+func (s *steward) reckon(ctx context.Context, zooKeeper *zkadmin.Tree) (state.Record, error) {
 	record, lost, err := s.observe(ctx, zooKeeper)
 	if err != nil || !lost {
 		return record, err
@@ -179,7 +179,7 @@ func (s *steward) reckon(ctx context.Context, zooKeeper *tree.Tree) (state.Recor
 	if err := zooKeeper.Suspend(); err != nil {
 		return record, err
 	}
-	s.refuse(ctx, tree.Refuse(v1alpha1.ReasonRecovering,
+	s.refuse(ctx, zkadmin.Refuse(v1alpha1.ReasonRecovering,
 		"ZooKeeper has lost or changed its data, so holders that it has forgotten may still be at work: locks come back at %s, when their leases have run out",
 		time.Now().Add(record.LongestSession).UTC().Format(time.RFC3339)))
 	select {
@@ -201,7 +201,7 @@ func (s *steward) reckon(ctx context.Context, zooKeeper *tree.Tree) (state.Recor
 
 func (s *steward) noteEpoch(record state.Record) {
 	epoch := record.HighestEpoch + record.TokenOffset
-	if s.tokenEpoch.Swap(epoch) != epoch && epoch >= zktree.Epochs*3/4 {
-		s.log.Warn("fencing tokens are running out, and no lock is granted without one", "electionsLeft", zktree.Epochs-1-epoch)
+	if s.tokenEpoch.Swap(epoch) != epoch && epoch >= zkformat.Epochs*3/4 {
+		s.log.Warn("fencing tokens are running out, and no lock is granted without one", "electionsLeft", zkformat.Epochs-1-epoch)
 	}
 }

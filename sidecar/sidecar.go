@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/redisstore"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zkstore"
+	"github.com/zklease/zklease/internal/store/redisstore"
+	"github.com/zklease/zklease/internal/store/zkstore"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/httpapi"
 	"github.com/zklease/zklease/sidecar/mailbox"
@@ -52,7 +52,7 @@ func (c *Config) validate() error {
 	if _, _, err := net.SplitHostPort(c.Listen); err != nil || !httpapi.IsLoopback(c.Listen) {
 		return fmt.Errorf("--listen is %q: give a loopback address and a port, such as %s, since whoever reaches the API can take this namespace's locks", c.Listen, DefaultListen)
 	}
-	if !httpapi.IsNamespace(c.Pod.Namespace) {
+	if !lock.IsNamespace(c.Pod.Namespace) {
 		return fmt.Errorf("--namespace is %q: give the name of a Kubernetes namespace", c.Pod.Namespace)
 	}
 	if c.MemoryLimitMiB < 0 || c.MemoryLimitMiB > 1<<25 {

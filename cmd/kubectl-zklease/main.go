@@ -8,12 +8,12 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/zklease/zklease/internal/kubectlplugin"
+	"github.com/zklease/zklease/cmd/kubectl-zklease/internal/plugin"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := kubectlplugin.Command().ExecuteContext(ctx)
+	err := plugin.Command().ExecuteContext(ctx)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)

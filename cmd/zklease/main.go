@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zklease/zklease/internal/cli"
-	"github.com/zklease/zklease/internal/dev"
-	"github.com/zklease/zklease/internal/podcmd"
+	"github.com/zklease/zklease/cmd/zklease/internal/cli"
+	"github.com/zklease/zklease/cmd/zklease/internal/dev"
+	"github.com/zklease/zklease/cmd/zklease/internal/podcmd"
 	"github.com/zklease/zklease/internal/version"
 )
 

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 // electionTime is what a lease must have left when followers give up on their leader: time to elect another, and to reach it.
@@ -90,7 +90,7 @@ func examineServer(ctx context.Context, config zksession.Config, server string) 
 	defer stranger.Close()
 	s.leastValidity = stranger.LeastValidity()
 	if err = stranger.Sync(); err == nil {
-		_, _, err = stranger.Get(zktree.Root)
+		_, _, err = stranger.Get(zkformat.Root)
 	}
 	if s.SkipsACLs = err == nil; errors.Is(err, zk.ErrNoAuth) {
 		return s, nil

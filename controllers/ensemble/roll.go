@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/zklease/zklease/internal/timing"
-	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 // +kubebuilder:rbac:groups=apps,namespace=zklease-system,resources=statefulsets,resourceNames=zklease-zookeeper,verbs=get

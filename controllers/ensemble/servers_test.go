@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -32,7 +32,7 @@ func TestWhatRealServersShow(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			z := testbed.NewZooKeeper(t, test.options)
-			testbed.Must(t, z.Session(t).Ensure(zktree.Root, zk.DigestACL(zk.PermAll, "operator", "password"), nil))
+			testbed.Must(t, z.Session(t).Ensure(zkformat.Root, zk.DigestACL(zk.PermAll, "operator", "password"), nil))
 			// One server that is down hides nothing.
 			absent, err := testbed.FreeAddr()
 			testbed.Must(t, err)

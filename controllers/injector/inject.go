@@ -8,7 +8,7 @@ import (
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 // evictableVolumes lists the local volumes that need not stop the cluster autoscaler from draining a node.

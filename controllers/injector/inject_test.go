@@ -16,7 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/*.injected.yaml")

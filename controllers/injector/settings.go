@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/zklease/zklease/internal/zksession"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 const (

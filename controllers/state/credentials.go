@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=create
@@ -23,7 +23,7 @@ const (
 // credentials, and the TLS files that the operator connects with. It needs
 // neither ZooKeeper nor leadership.
 func (s *Store) EnsureCredentials(ctx context.Context, namespace string, zooKeeper zksession.Config) error {
-	data := map[string][]byte{CredentialsKey: []byte(zktree.NamespaceCredentials(s.Key, namespace) + "\n")}
+	data := map[string][]byte{CredentialsKey: []byte(zkformat.NamespaceCredentials(s.Key, namespace) + "\n")}
 	for key, file := range map[string]string{
 		corev1.ServiceAccountRootCAKey: zooKeeper.TLSCAFile,
 		corev1.TLSCertKey:              zooKeeper.TLSCertFile,

@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/memstore"
+	"github.com/zklease/zklease/internal/store/memstore"
 	"github.com/zklease/zklease/sidecar"
 	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/client"

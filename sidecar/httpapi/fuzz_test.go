@@ -43,7 +43,7 @@ func FuzzOptions(f *testing.F) {
 			}
 		}
 		if options.Wait < 0 && options.Wait != lease.Forever || options.TTL != 0 && options.TTL < time.Millisecond ||
-			max(options.Wait, options.TTL) > maxDuration || want.Permits < 0 || want.Permits > 1000 || strings.Contains(want.Namespace, "/") {
+			max(options.Wait, options.TTL) > lock.MaxDuration || want.Permits < 0 || want.Permits > 1000 || strings.Contains(want.Namespace, "/") {
 			t.Errorf("took %+v and %+v", want, options)
 		}
 	})

@@ -18,7 +18,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/memstore"
+	"github.com/zklease/zklease/internal/store/memstore"
 	"github.com/zklease/zklease/sidecar"
 	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/httpapi"

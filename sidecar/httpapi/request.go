@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/sidecar/lease"
 )
 
@@ -82,7 +83,7 @@ func (f fields) withWant(want *lease.Want) fields {
 // readRequest reads the options that all acquires take, and those of f.
 func (f fields) readRequest(r *http.Request) (options lease.Options, err error) {
 	options.Wait = lease.Forever
-	f["wait"] = field(&options.Wait, ParseDuration)
+	f["wait"] = field(&options.Wait, lock.ParseDuration)
 	f["ttl"] = field(&options.TTL, parseTTL)
 	f["hold"] = field(&options.Hold, parseBool)
 	f["owner"] = field(&options.Owner, parseLabel)

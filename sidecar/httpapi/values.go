@@ -3,8 +3,6 @@ package httpapi
 import (
 	"errors"
 	"fmt"
-	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -16,12 +14,6 @@ import (
 const (
 	maxPermits   = 1000
 	maxTextBytes = 256
-	maxDuration  = 365 * 24 * time.Hour
-)
-
-var (
-	lockName      = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
-	namespaceName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
 )
 
 // normal returns a copy, as parseText does: a lease with a piece of its request's text would keep all of that in memory.
@@ -33,22 +25,16 @@ func tidyName(ref *lock.Ref) error {
 	if ref.Name == "" {
 		return errEmptyName
 	}
-	if !IsLockName(ref.Name) {
+	if !lock.IsLockName(ref.Name) {
 		return lock.Errorf(lock.ErrUnknownLock, "namespace %s has no lock %.80q, and cannot have: a DistributedLock's name is letters, digits, - and dots. "+
 			"For a lock on any text, kubectl apply one with spec.keyed: true, and give the text as the option key", ref.Namespace, ref.Name)
 	}
 	return nil
 }
 
-// IsLockName reports whether Kubernetes could have a DistributedLock of that name.
-func IsLockName(name string) bool { return len(name) <= 253 && lockName.MatchString(name) }
-
-// IsNamespace reports whether Kubernetes could have a namespace of that name.
-func IsNamespace(name string) bool { return len(name) <= 63 && namespaceName.MatchString(name) }
-
 func parseNamespace(text string) (string, error) {
 	name := normal(text)
-	if !IsNamespace(name) {
+	if !lock.IsNamespace(name) {
 		return "", errors.New("give the name of a Kubernetes namespace")
 	}
 	return name, nil
@@ -103,21 +89,8 @@ func parseBool(text string) (bool, error) {
 	return false, errors.New("give true or false")
 }
 
-// ParseDuration reads a time as the API takes it: with a unit, or as a bare number of seconds.
-func ParseDuration(text string) (time.Duration, error) {
-	text = strings.ToLower(strings.TrimSpace(text))
-	duration, err := time.ParseDuration(text)
-	if seconds, notBare := strconv.ParseFloat(text, 64); notBare == nil && 0 <= seconds && seconds <= maxDuration.Seconds() {
-		duration, err = time.Duration(math.Round(seconds*float64(time.Second))), nil
-	}
-	if err != nil || duration < 0 || duration > maxDuration {
-		return 0, errors.New("give a time from 0 to a year, such as 500ms, 3s, 2m, 1h or a bare number of seconds")
-	}
-	return duration, nil
-}
-
 func parseTTL(text string) (time.Duration, error) {
-	ttl, err := ParseDuration(text)
+	ttl, err := lock.ParseDuration(text)
 	if err == nil && ttl < time.Millisecond {
 		return 0, errors.New("give at least 1ms, or leave ttl out for a lease with no time limit")
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/memstore"
+	"github.com/zklease/zklease/internal/store/memstore"
 	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/lease"
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/sidecar/lease"
 )
 
@@ -49,15 +49,15 @@ type reader struct {
 	pod    lock.Pod
 	leases *lease.Table
 	// obeyed are the recalls of the last mail.
-	obeyed []zktree.Recall
+	obeyed []zkformat.ForcedRelease
 }
 
 func (r *reader) follow(ctx context.Context, session *zksession.Session) error {
-	acl, err := awaitACL(ctx, session, zktree.MailboxesDir(r.pod.Namespace))
+	acl, err := awaitACL(ctx, session, zkformat.MailboxesDir(r.pod.Namespace))
 	if err != nil || acl == nil {
 		return err
 	}
-	node := zktree.MailboxPath(r.pod, session.ID())
+	node := zkformat.MailboxPath(r.pod, session.ID())
 	if _, _, err := session.WriteSurely(zksession.Create(node, nil, acl, zk.FlagEphemeral)); err != nil && !errors.Is(err, zk.ErrNodeExists) {
 		return err
 	}
@@ -66,7 +66,7 @@ func (r *reader) follow(ctx context.Context, session *zksession.Session) error {
 		if err != nil {
 			return err
 		}
-		r.read(zktree.DecodeMail(data))
+		r.read(zkformat.DecodeMail(data))
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -82,7 +82,7 @@ func awaitACL(ctx context.Context, session *zksession.Session, dir string) ([]zk
 		if errors.Is(err, zk.ErrNoNode) {
 			changed, err = session.WatchCreation(dir)
 		}
-		if acl := zktree.DecodeMailboxACL(data); err != nil || acl != nil {
+		if acl := zkformat.DecodeMailboxACL(data); err != nil || acl != nil {
 			return acl, err
 		}
 		select {
@@ -93,9 +93,9 @@ func awaitACL(ctx context.Context, session *zksession.Session, dir string) ([]zk
 	}
 }
 
-func (r *reader) read(mail zktree.Mail) {
-	recalls := slices.DeleteFunc(slices.Clone(mail.Recalls), func(recall zktree.Recall) bool { return slices.Contains(r.obeyed, recall) })
-	r.obeyed = mail.Recalls
+func (r *reader) read(mail zkformat.Mail) {
+	recalls := slices.DeleteFunc(slices.Clone(mail.ForcedReleases), func(recall zkformat.ForcedRelease) bool { return slices.Contains(r.obeyed, recall) })
+	r.obeyed = mail.ForcedReleases
 	for _, held := range r.leases.Peek() {
 		// A connection that is still open is better evidence than the kubelet's.
 		if verdict := mail.Containers.Judge(held.Container, held.Asked); verdict.Dead && !held.Hold {

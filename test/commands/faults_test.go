@@ -10,8 +10,9 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
+	"github.com/zklease/zklease/internal/zookeeper/zktree"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -22,7 +23,7 @@ type ensemble struct{ *testbed.ZooKeeper }
 
 // pods starts a holder whose link to ZooKeeper can be broken, and another pod.
 func (z ensemble) pods(t *testing.T) (holder *testbed.Sidecar, link *testbed.Proxy, other *testbed.Sidecar) {
-	chroot := "/" + zktree.EscapeKey(t.Name())
+	chroot := "/" + lock.EscapeKey(t.Name())
 	keeper, err := zksession.NewKeeper(zksession.Config{Connect: z.ConnectString() + chroot, Timeout: time.Minute, TickTime: z.Tick, Log: slog.New(slog.DiscardHandler)})
 	testbed.Must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
@@ -31,9 +32,9 @@ func (z ensemble) pods(t *testing.T) (holder *testbed.Sidecar, link *testbed.Pro
 	session, err := keeper.Await(ctx)
 	testbed.Must(t, err)
 	ref, all := lock.Ref{Namespace: "default", Name: "db"}, zk.WorldACL(zk.PermAll)
-	db := zktree.Published{Definition: lock.Definition{Ref: ref, UID: "1", Type: lock.Mutex}, Path: zktree.DefaultPath(ref), ACL: all}
-	testbed.Must(t, errors.Join(session.Ensure(zktree.Serving, all, all), session.Ensure(db.Path, all, all),
-		session.Ensure(zktree.DefinitionsDir(ref.Namespace), all, all), db.Publish(session, zktree.Unpublished, all)))
+	db := zkformat.Published{Definition: lock.Definition{Ref: ref, UID: "1", Type: lock.Mutex}, Path: zkformat.DefaultPath(ref), ACL: all}
+	testbed.Must(t, errors.Join(session.Ensure(zkformat.Serving, all, all), session.Ensure(db.Path, all, all),
+		session.Ensure(zkformat.DefinitionsDir(ref.Namespace), all, all), zktree.Publish(session, &db, zktree.Unpublished, all)))
 
 	link = testbed.NewProxy(t, z.Servers[0].Addr)
 	return testbed.NewSidecar(t, testbed.SidecarOptions{ZooKeeper: link.Addr() + chroot, Tick: z.Tick, SessionTimeout: sessionTimeout}), link,

@@ -13,9 +13,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/memstore"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/store/memstore"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
+	"github.com/zklease/zklease/internal/zookeeper/zktree"
 	"github.com/zklease/zklease/sidecar"
 	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/test/testbed"
@@ -94,7 +95,7 @@ func startZooKeeper() (*zooKeeper, error) {
 	}
 	if z.keeper, err = zksession.NewKeeper(z.config); err == nil {
 		go z.keeper.Run(ctx)
-		err = z.withSession(func(session *zksession.Session) error { return session.Ensure(zktree.Serving, everyone, everyone) })
+		err = z.withSession(func(session *zksession.Session) error { return session.Ensure(zkformat.Serving, everyone, everyone) })
 	}
 	if err != nil {
 		z.close()
@@ -115,7 +116,7 @@ func (z *zooKeeper) withSession(call func(*zksession.Session) error) error {
 func (*zooKeeper) serves(lock.Type) bool { return true }
 
 func (z *zooKeeper) declare(def lock.Definition, sharedWith ...string) error {
-	return z.revise(def.Ref, func(p *zktree.Published) {
+	return z.revise(def.Ref, func(p *zkformat.Published) {
 		if def.UID = p.UID; p.UID == "" || p.Deleting {
 			def.UID = uuid.NewString()
 		}
@@ -124,24 +125,24 @@ func (z *zooKeeper) declare(def lock.Definition, sharedWith ...string) error {
 }
 
 func (z *zooKeeper) delete(ref lock.Ref) error {
-	return z.revise(ref, func(p *zktree.Published) { p.Deleting = true })
+	return z.revise(ref, func(p *zkformat.Published) { p.Deleting = true })
 }
 
-func (z *zooKeeper) revise(ref lock.Ref, change func(*zktree.Published)) error {
+func (z *zooKeeper) revise(ref lock.Ref, change func(*zkformat.Published)) error {
 	return z.withSession(func(session *zksession.Session) error {
-		published, version := &zktree.Published{Path: zktree.DefaultPath(ref), ACL: everyone}, int32(zktree.Unpublished)
-		data, stat, err := session.Get(zktree.DefinitionPath(ref))
+		published, version := &zkformat.Published{Path: zkformat.DefaultPath(ref), ACL: everyone}, int32(zktree.Unpublished)
+		data, stat, err := session.Get(zkformat.DefinitionPath(ref))
 		if err == nil {
 			version = stat.Version
-			published, err = zktree.DecodePublished(data)
+			published, err = zkformat.DecodePublished(data)
 		} else if errors.Is(err, zk.ErrNoNode) {
-			err = errors.Join(session.Ensure(published.Path, everyone, everyone), session.Ensure(zktree.DefinitionsDir(ref.Namespace), everyone, everyone))
+			err = errors.Join(session.Ensure(published.Path, everyone, everyone), session.Ensure(zkformat.DefinitionsDir(ref.Namespace), everyone, everyone))
 		}
 		if err != nil {
 			return err
 		}
 		change(published)
-		return published.Publish(session, version, everyone)
+		return zktree.Publish(session, published, version, everyone)
 	})
 }
 

@@ -17,8 +17,8 @@ import (
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/sidecar"
 	"github.com/zklease/zklease/test/testbed"
 )
@@ -83,7 +83,7 @@ func embeddedSidecar(t *testing.T) testbed.API {
 	testbed.Must(t, err)
 	config := sidecar.Config{Listen: listen, Pod: lock.Pod{Namespace: "default", Name: "embedded"}, ZooKeeper: zksession.Config{
 		Connect: stack.ZooKeeper.ConnectString(), Timeout: 30 * time.Second, TickTime: stack.ZooKeeper.Tick,
-		Credentials: []string{zktree.NamespaceCredentials(stack.Key, "default")},
+		Credentials: []string{zkformat.NamespaceCredentials(stack.Key, "default")},
 	}}
 	var running sync.WaitGroup
 	running.Go(func() {

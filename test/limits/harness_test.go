@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -104,7 +104,7 @@ func awaitNodes(t *testing.T, z *testbed.ZooKeeper, parent string, count int) {
 }
 
 func queueOf(def lock.Definition) string {
-	return (&zktree.Published{Definition: def, Path: zktree.DefaultPath(def.Ref)}).Site("").Queue
+	return (&zkformat.Published{Definition: def, Path: zkformat.DefaultPath(def.Ref)}).Site("").Queue
 }
 
 type lockBody struct {

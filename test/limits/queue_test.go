@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -103,14 +103,14 @@ func TestWaiterDeepInAQueueIsNotGrantedOnANodeThatWasDeleted(t *testing.T) {
 	}
 	names, _, err := admin.Children(queueOf(def))
 	testbed.Must(t, err)
-	next := zktree.ParseNodes(names)[1:]
+	next := zkformat.ParseNodes(names)[1:]
 	_, err = admin.Write(zksession.Delete(queueOf(def)+"/"+next[0].Name, zksession.AnyVersion))
 	testbed.Must(t, err)
 	_, survivor, err := admin.Get(queueOf(def) + "/" + next[1].Name)
 	testbed.Must(t, err)
 
 	p.MustRelease(t, held.ID)
-	if want, _ := zktree.Token(survivor.Czxid, 0); (<-queued.replies).Token != want {
+	if want, _ := zkformat.Token(survivor.Czxid, 0); (<-queued.replies).Token != want {
 		t.Error("the lock did not go to the waiter whose node is first")
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -73,7 +73,7 @@ func TestSessionStaysWithinItsPathsWhateverItHolds(t *testing.T) {
 	} {
 		ids := fill(t, p.API, kind.route, kind.body)
 		// That the second kind gets as far shows that the first gave all of it back.
-		if bytes := sessionBytes(t, zktree.DefaultPath(kind.def.Ref)); bytes > maxPathBytes || bytes < maxPathBytes*85/100 {
+		if bytes := sessionBytes(t, zkformat.DefaultPath(kind.def.Ref)); bytes > maxPathBytes || bytes < maxPathBytes*85/100 {
 			t.Errorf("%s: refused at %d bytes of paths, want just under %d", name, bytes, maxPathBytes)
 		}
 		for _, id := range ids {
@@ -170,7 +170,7 @@ func TestEnsembleThatCannotRestartIsRecoveredByOneSetting(t *testing.T) {
 
 func TestLookAtALargeLockIsBounded(t *testing.T) {
 	def := declare(t, zooKeeper, lock.Definition{Type: lock.Mutex, Keyed: true})
-	p, root, anyone := newPod(t), zktree.DefaultPath(def.Ref), zk.WorldACL(zk.PermAll)
+	p, root, anyone := newPod(t), zkformat.DefaultPath(def.Ref), zk.WorldACL(zk.PermAll)
 	p.MustAcquire(t, def.Name, "key=ours")
 	if got := look(t, p.API, def.Name); got.Held != 1 || got.Approximate {
 		t.Errorf("with one key: %+v", got)

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zkstore"
+	"github.com/zklease/zklease/internal/store/zkstore"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
@@ -75,7 +75,7 @@ func asOperator(t *testing.T, stack *kube.Stack) *zksession.Session {
 	t.Helper()
 	return openSession(t, zksession.Config{
 		Connect: stack.ZooKeeper.ConnectString(), TickTime: stack.ZooKeeper.Tick,
-		Credentials: []string{zktree.OperatorCredentials(stack.Key)},
+		Credentials: []string{zkformat.OperatorCredentials(stack.Key)},
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
@@ -29,7 +29,7 @@ func TestExclusionAndOrderHoldAsTheSuffixNearsItsTop(t *testing.T) {
 	// The holders keep the operator from making the parents anew before the test has begun.
 	held, busyHeld := a.MustAcquire(t, queued.Name), a.MustAcquire(t, busy.Name)
 	setNextSuffixes(t, stack.ZooKeeper.Servers[0], map[string]int32{
-		queued.Status.Path: zktree.WornOutFrom - 10,
+		queued.Status.Path: zkformat.WornOutFrom - 10,
 		busy.Status.Path:   math.MaxInt32 - 3,
 	})
 	tree := asOperator(t, stack)
@@ -38,7 +38,7 @@ func TestExclusionAndOrderHoldAsTheSuffixNearsItsTop(t *testing.T) {
 		testbed.Eventually(t, func() error {
 			_, stat, err := tree.Get(lock.Status.Path)
 			if err == nil {
-				suffix = zktree.NextSuffix(stat)
+				suffix = zkformat.NextSuffix(stat)
 			}
 			return err
 		})
@@ -86,7 +86,7 @@ func TestExclusionAndOrderHoldAsTheSuffixNearsItsTop(t *testing.T) {
 	})
 
 	testbed.Eventually(t, func() error {
-		if highest := max(nextSuffix(queued), nextSuffix(busy)); highest >= zktree.RecycleFrom {
+		if highest := max(nextSuffix(queued), nextSuffix(busy)); highest >= zkformat.RecycleFrom {
 			return fmt.Errorf("a parent at suffix %d was not made anew", highest)
 		}
 		return nil

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -53,12 +53,12 @@ func (w *world) checkNothingIsLeft() {
 
 // sweepUpAfterCurator deletes the nodes that Curator forgets when a connection breaks at a bad
 // moment. Sidecars take one permit at a time of an open lock, so all their nodes have a note.
-func (w *world) sweepUpAfterCurator(tree *zksession.Session, lock *v1alpha1.DistributedLock) {
-	left, err := nodes(tree, lock)
+func (w *world) sweepUpAfterCurator(tree *zksession.Session, resource *v1alpha1.DistributedLock) {
+	left, err := nodes(tree, resource)
 	testbed.Must(w.t, err)
 	for _, node := range left {
 		data, _, err := tree.Get(node)
-		if _, ours := zktree.DecodeNote(data); err == nil && !ours && lock.Spec.Access == v1alpha1.AccessOpen {
+		if _, ours := lock.DecodeNote(data); err == nil && !ours && resource.Spec.Access == v1alpha1.AccessOpen {
 			_, err := tree.Write(zksession.Delete(node, zksession.AnyVersion))
 			w.t.Logf("deleting %s, which Curator at %s left behind: %v", node, data, err)
 		}

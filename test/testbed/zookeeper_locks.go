@@ -9,8 +9,9 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zksession"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
+	"github.com/zklease/zklease/internal/zookeeper/zktree"
 )
 
 // Session opens a session with no credentials, for the length of a test.
@@ -31,13 +32,13 @@ func (z *ZooKeeper) Publish(t testing.TB, definitions ...lock.Definition) {
 	defer session.Close()
 	for _, def := range definitions {
 		def.UID = "1"
-		published := zktree.Published{Definition: def, Path: zktree.DefaultPath(def.Ref), ACL: open}
-		for _, node := range []string{zktree.DefinitionsDir(def.Namespace), published.Path, zktree.Serving} {
+		published := &zkformat.Published{Definition: def, Path: zkformat.DefaultPath(def.Ref), ACL: open}
+		for _, node := range []string{zkformat.DefinitionsDir(def.Namespace), published.Path, zkformat.Serving} {
 			Must(t, session.Ensure(node, open, open))
 		}
-		err := published.Publish(session, zktree.Unpublished, open)
+		err := zktree.Publish(session, published, zktree.Unpublished, open)
 		if errors.Is(err, zk.ErrNodeExists) {
-			err = published.Publish(session, zksession.AnyVersion, open)
+			err = zktree.Publish(session, published, zksession.AnyVersion, open)
 		}
 		Must(t, err)
 	}

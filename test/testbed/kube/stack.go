@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/zklease/zklease/api/v1alpha1"
-	"github.com/zklease/zklease/internal/zktree"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -118,7 +118,7 @@ func (s *Stack) SidecarOptions(o testbed.SidecarOptions) testbed.SidecarOptions 
 	o.ZooKeeper = cmp.Or(o.ZooKeeper, s.ZooKeeper.ConnectString())
 	o.Tick = cmp.Or(o.Tick, s.ZooKeeper.Tick)
 	o.Namespace = cmp.Or(o.Namespace, metav1.NamespaceDefault)
-	o.Credentials = cmp.Or(o.Credentials, zktree.NamespaceCredentials(s.Key, o.Namespace))
+	o.Credentials = cmp.Or(o.Credentials, zkformat.NamespaceCredentials(s.Key, o.Namespace))
 	return o
 }
 

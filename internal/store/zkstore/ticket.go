@@ -1,0 +1,138 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"path"
+	"sync"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
+)
+
+var errNodeDeleted = lock.Errorf(lock.ErrLost, "its node was deleted from ZooKeeper")
+
+// ticket is a place in a queue and then, once it is granted, a lock.Grant.
+type ticket struct {
+	store   *Store
+	session *zksession.Session
+	site    zkformat.Site
+	keyed   bool
+	acl     []zk.ACL
+	permits int
+	party   func() *lock.Party
+	// retain takes a share in the claim's charge, which uncharge gives up once the nodes are gone.
+	retain   func() func()
+	uncharge func()
+
+	created time.Time
+	zxid    int64
+	token   int64
+	// alone means that the queue was empty when the ticket joined it.
+	alone bool
+	ctx   context.Context
+	lose  context.CancelCauseFunc
+
+	// mu is held across writes to the ticket's nodes, so that they happen in order.
+	mu   sync.Mutex
+	node zkformat.Node
+	// paths are the nodes that it has now. The first carries the note.
+	paths     []string
+	mayLinger bool
+	granted   bool
+	// noted is the party that the note in ZooKeeper names.
+	noted *lock.Party
+	// ownChanged is the watch on its own node, which only a grant that lasts gets.
+	ownChanged <-chan struct{}
+}
+
+func (r *request) newTicket() *ticket {
+	t := &ticket{
+		store: r.store, session: r.def.session, site: r.def.Site(r.claim.Key), keyed: r.def.Keyed, acl: r.def.ACL,
+		permits: r.claim.Permits, party: r.claim.Callers(), retain: r.claim.Retain, created: time.Now(),
+	}
+	t.mayLinger = r.claim.MayLinger && t.site.Leases == ""
+	return t
+}
+
+// note returns the data for the ticket's node, which the caller is about to write.
+func (t *ticket) note() []byte {
+	t.noted = t.party()
+	return lock.Note{Pod: t.store.pod, Party: *t.noted, Permits: t.permits, MayLinger: t.mayLinger}.Encode()
+}
+
+// enqueued records the ticket's node. From here on it must end in remove.
+func (t *ticket) enqueued(nodePath string, zxid int64, alone bool) {
+	t.node, _ = zkformat.ParseNode(path.Base(nodePath))
+	t.paths, t.zxid, t.alone = []string{nodePath}, zxid, alone
+	t.ctx, t.lose = context.WithCancelCause(t.session.Context())
+	t.session.Pin()
+	t.uncharge = t.retain()
+	t.store.mu.Lock()
+	defer t.store.mu.Unlock()
+	t.store.tickets[t] = struct{}{}
+}
+
+func (t *ticket) grant() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.granted = true
+}
+
+// Token implements lock.Grant.
+func (t *ticket) Token() int64 { return t.token }
+
+// Context implements lock.Grant.
+func (t *ticket) Context() context.Context { return t.ctx }
+
+// ValidFor implements lock.Grant.
+func (t *ticket) ValidFor() time.Duration {
+	if t.ctx.Err() != nil {
+		return 0
+	}
+	return t.session.ValidFor()
+}
+
+// Downgrade implements lock.Grant. As in Curator 5.5, the read node takes the
+// write node's suffix, so it is ahead of every writer that queued meanwhile.
+func (t *ticket) Downgrade(ctx context.Context) error {
+	return t.change(ctx, func() error {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if len(t.paths) == 0 {
+			return nil
+		}
+		reader := t.node.Downgraded()
+		readerPath := t.site.Queue + "/" + reader.Name
+		_, repeated, err := t.session.WriteSurely(
+			zksession.Create(readerPath, t.note(), t.acl, zk.FlagEphemeral), zksession.Delete(t.paths[0], zksession.AnyVersion))
+		switch {
+		case err == nil, repeated && errors.Is(err, zk.ErrNodeExists):
+			t.node, t.paths, t.ownChanged = reader, []string{readerPath}, nil
+			return nil
+		case errors.Is(err, zk.ErrNoNode):
+			t.lose(errNodeDeleted)
+			return errNodeDeleted
+		default:
+			return t.store.explain(err)
+		}
+	})
+}
+
+// Release implements lock.Grant.
+func (t *ticket) Release(ctx context.Context) error {
+	if t.ValidFor() == 0 {
+		go t.discard()
+		return lock.Errorf(lock.ErrLost, "%v", context.Cause(t.ctx))
+	}
+	return t.change(ctx, t.remove)
+}
+
+func (t *ticket) change(ctx context.Context, call func() error) error {
+	_, err := detached(ctx, t.store, nil, func() (struct{}, error) { return struct{}{}, call() })
+	return err
+}

@@ -1,0 +1,54 @@
+package zkformat
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Listing is a queue as it once was, less the nodes that have since been seen to go.
+//
+// It stays true enough to grant on. Suffixes only rise, so a node that was made after
+// the listing is behind all that are in it, and those ahead of ours can only get fewer.
+// The one exception is a downgrade, which Gone allows for.
+type Listing struct {
+	// reached are the nodes up to the last one asked about, and rest those behind it. Apart, neither has to be moved up.
+	reached, rest []Node
+}
+
+// NewListing takes a queue's children.
+func NewListing(children []string) *Listing { return &Listing{rest: ParseNodes(children)} }
+
+// Len is the number of nodes.
+func (l *Listing) Len() int { return len(l.reached) + len(l.rest) }
+
+// Blocker is the grant rule. It returns the nearest node that keeps ours waiting, or the zero Node
+// if ours holds the lock. If ours is not listed it has no place here, and the blocker means nothing.
+func (l *Listing) Blocker(ours Node) (blocker Node, listed bool) {
+	for len(l.rest) > 0 && l.rest[0].Suffix <= ours.Suffix {
+		l.reached, l.rest = append(l.reached, l.rest[0]), l.rest[1:]
+	}
+	at, listed := slices.BinarySearchFunc(l.reached, ours, inQueueOrder)
+	for _, node := range slices.Backward(l.reached[:at]) {
+		if node.Blocks(ours) {
+			return node, listed
+		}
+	}
+	return Node{}, listed
+}
+
+// Gone records that a blocker no longer exists. A sidecar's writer may have become a reader, which
+// is listed in its place until it too is seen not to exist. A foreign writer's reader has a name
+// that cannot be foreseen, so where there may be one, list the queue again instead.
+func (l *Listing) Gone(blocker Node) {
+	at, _ := slices.BinarySearchFunc(l.reached, blocker, inQueueOrder)
+	if blocker.Kind == KindWrite {
+		l.reached[at] = blocker.Downgraded()
+	} else {
+		l.reached = slices.Delete(l.reached, at, at+1)
+	}
+}
+
+// inQueueOrder puts the writer first, of a downgrading client's two nodes with one suffix.
+func inQueueOrder(a, b Node) int {
+	return cmp.Or(cmp.Compare(a.Suffix, b.Suffix), cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Stem, b.Stem))
+}
