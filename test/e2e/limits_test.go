@@ -96,7 +96,7 @@ func TestFloodedSidecarStaysWithinItsLimitsAndLosesNothing(t *testing.T) {
 		{kind: "watches", fits: 5000, taken: "200", limit: "256 MiB"},
 		{kind: "silence", fits: 5000, taken: "open", limit: "256 MiB"},
 		{kind: "reentries", fits: 19_990, taken: "200", limit: "20000"},
-		{kind: "labels", fits: 5000, taken: "200", limit: "256 MiB"},
+		{kind: "labels", fits: 15_000, taken: "200", limit: "256 MiB"},
 		{kind: "long-keys", fits: 900, taken: "200", limit: "800 KiB"},
 		{kind: "multi-locks", fits: 150, taken: "200", limit: "800 KiB"},
 		{kind: "permits", fits: 4, taken: "200", limit: "800 KiB"},
