@@ -25,7 +25,7 @@ func (t team) crowd(path string, count int, keyed bool) zooKeeper {
 	member := t.connectAsMember()
 	acl, _, err := t.connectAsAdmin().ACL(path)
 	t.must(err)
-	note := lock.Note{Pod: lock.Pod{Namespace: t.namespace, Name: "crowd"}, Party: lock.Party{Front: []lock.Caller{{Since: time.Now()}}}}.Encode()
+	note := lock.Note{Pod: lock.Pod{Namespace: t.namespace, Name: "crowd"}, Callers: lock.Callers{Front: []lock.Caller{{Since: time.Now()}}}}.Encode()
 	var ops []zksession.Op
 	for i := range count {
 		queue := path

@@ -95,9 +95,9 @@ func TestADeposedOperatorsWritesFail(tt *testing.T) {
 
 	t.must(wantError(publish(deposed, 5), zk.ErrBadVersion))
 	t.must(wantError(publish(deposed, 1, "guests"), zk.ErrBadVersion))
-	_, err = deposed.Lock(t.ref("api")).Retire()
+	_, err = deposed.Lock(t.ref("api")).Close("")
 	t.must(wantError(err, zk.ErrBadVersion))
-	if published, err := successor.Lock(t.ref("api")).Published(); err != nil || published.Permits != 1 || published.Deleting {
+	if published, err := successor.Lock(t.ref("api")).Published(); err != nil || published.Permits != 1 || published.Closed {
 		t.Errorf("the definition is %+v (%v)", published, err)
 	}
 }

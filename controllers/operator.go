@@ -1,4 +1,4 @@
-// Package controllers is the operator: it publishes DistributedLocks in
+// Package controllers wires the operator together. It publishes DistributedLocks in
 // ZooKeeper, reports who holds them, and frees what dead containers held.
 package controllers
 
@@ -9,14 +9,21 @@ import (
 	"log/slog"
 	"path"
 	"strings"
-	"time"
+
+	"github.com/zklease/zklease/controllers/backend"
+	"github.com/zklease/zklease/controllers/credentials"
+	"github.com/zklease/zklease/controllers/locks"
+	"github.com/zklease/zklease/controllers/metrics"
+	"github.com/zklease/zklease/controllers/pods"
+	"github.com/zklease/zklease/controllers/schedule"
+	"github.com/zklease/zklease/controllers/takeover"
 
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/zklease/zklease/controllers/ensemble"
 	"github.com/zklease/zklease/controllers/state"
+	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/store/redisstore"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
@@ -34,9 +41,6 @@ import (
 
 // Name is the operator's name in Events, and that of its leader Lease.
 const Name = "zklease-operator"
-
-// reconcileTimeout bounds a reconcile's calls to Kubernetes. Those to ZooKeeper end with their session.
-const reconcileTimeout = 2 * time.Minute
 
 // Config is the operator's settings.
 type Config struct {
@@ -88,20 +92,24 @@ func Setup(ctx context.Context, mgr manager.Manager, config Config, secrets *sta
 	config.ZooKeeper.Log = log
 	config.ZooKeeper.Credentials = []string{zkformat.OperatorCredentials(secrets.Key)}
 
-	queue := newLockQueue()
-	redis, err := newRedisWatcher(config.Redis, queue, log)
+	queue, events := schedule.NewQueue(), mgr.GetEventRecorder(Name)
+	runner, err := takeover.NewRunner(takeover.Config{
+		ZooKeeper: config.ZooKeeper, Sealed: config.OwnEnsemble && config.SealRoot, AcceptSkipACL: config.AcceptSkipACL,
+	}, secrets, mgr.GetCache(), queue, log)
 	if err != nil {
 		return err
 	}
-	steward, err := newSteward(config, secrets, mgr.GetCache(), queue, redis, log)
-	if err != nil {
-		return err
-	}
-	events := mgr.GetEventRecorder(Name)
-	pods := newPodWatcher(mgr, steward, queue, events)
-	locks := &lockReconciler{
-		config: config, client: mgr.GetClient(), live: mgr.GetAPIReader(), events: events,
-		steward: steward, queue: queue, pods: pods, redis: redis, log: log,
+	redis, redisErr := backend.NewRedis(ctx, mgr, config.Redis, queue, log)
+	podController, podsErr := pods.Setup(mgr, runner, queue, events, log)
+	reconciler := &locks.Reconciler{
+		Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Events: events, Takeover: runner, Queue: queue, Pods: podController,
+		OperatorLease: config.Namespace + "/" + Name, Log: log,
+		Backends: map[lock.Backend]backend.Backend{
+			lock.InZooKeeper: &backend.ZooKeeper{
+				Config: config.ZooKeeper, OwnEnsemble: config.OwnEnsemble, AllowedPaths: config.AllowedPaths, Cache: mgr.GetCache(), Queue: queue,
+			},
+			lock.InRedis: redis,
+		},
 	}
 	if !config.LeaderElect {
 		err = mgr.Add(heartbeat(mgr.GetClient(), config.Namespace, log))
@@ -111,12 +119,11 @@ func Setup(ctx context.Context, mgr manager.Manager, config Config, secrets *sta
 			Kube: mgr.GetClient(), Live: mgr.GetAPIReader(), Namespace: config.Namespace, ZooKeeper: config.ZooKeeper, Log: log,
 		}))
 	}
-	return errors.Join(err,
-		mgr.Add(steward),
-		mgr.Add(redis),
-		locks.setup(ctx, mgr),
-		pods.setup(mgr),
-		keepCredentials(mgr, secrets, config.ZooKeeper),
-		metrics.Registry.Register(newCollector(mgr, steward)),
+	return errors.Join(err, redisErr, podsErr,
+		mgr.Add(runner),
+		backend.IndexPaths(ctx, mgr.GetFieldIndexer()),
+		reconciler.Setup(mgr),
+		credentials.Setup(mgr, secrets, config.ZooKeeper),
+		metrics.Register(mgr, runner),
 	)
 }

@@ -23,17 +23,18 @@ type Server struct {
 	Leases *lease.Table
 	API    http.Handler
 
-	budget *budget.Budget
-	turns  *turns.Store
-	listen string
-	log    *slog.Logger
+	catalog lock.Catalog
+	budget  *budget.Budget
+	turns   *turns.Queue
+	listen  string
+	log     *slog.Logger
 }
 
 // NewServer returns a server that will listen on the given address, and stay within memoryLimit bytes.
-func NewServer(store lock.Store, pod lock.Pod, listen string, memoryLimit int, log *slog.Logger) *Server {
-	s := &Server{budget: budget.New(memoryLimit), turns: turns.New(store), listen: listen, log: log}
-	s.Leases = lease.NewTable(s.turns, s.budget, pod.Namespace+"/"+pod.Name+"@"+listen, log)
-	s.API = httpapi.New(store, s.Leases, pod.Namespace)
+func NewServer(catalog lock.Catalog, queue lock.Queue, pod lock.Pod, listen string, memoryLimit int, log *slog.Logger) *Server {
+	s := &Server{catalog: catalog, budget: budget.New(memoryLimit), turns: turns.New(queue), listen: listen, log: log}
+	s.Leases = lease.NewTable(catalog, s.turns, s.budget, pod.Namespace+"/"+pod.Name+"@"+listen, log)
+	s.API = httpapi.New(catalog, queue, s.Leases, pod.Namespace)
 	return s
 }
 
@@ -60,7 +61,7 @@ func (s *Server) Serve(ctx context.Context, api http.Handler, metricsListen stri
 	if metricsListen != "" {
 		health := http.NewServeMux()
 		health.HandleFunc("/healthz", httpapi.Healthz)
-		health.Handle("/metrics", metrics.Observe(s.Leases, s.turns))
+		health.Handle("/metrics", metrics.Observe(s.Leases, s.catalog))
 		// Other pods can reach this port, so it has a budget of its own, and the least.
 		if err := serve(metricsListen, health, budget.New(0)); err != nil {
 			return err

@@ -1,4 +1,4 @@
-// Package sidecar wires a store, the lease table and the HTTP API into the server that runs in each pod.
+// Package sidecar wires the stores, the lease table and the HTTP API into the server that runs in each pod.
 package sidecar
 
 import (
@@ -74,17 +74,17 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	store := zkstore.New(keeper, config.Pod, log)
-	withRedis := redisstore.New(store, config.Pod, config.ZooKeeper.Timeout, log)
-	defer withRedis.Close()
-	server := NewServer(withRedis, config.Pod, config.Listen, config.memoryLimit(), log)
+	catalog, zooKeeper := zkstore.New(keeper, config.Pod, log)
+	redis := redisstore.New(config.Pod, config.ZooKeeper.Timeout, log)
+	defer redis.Close()
+	server := NewServer(catalog, router{lock.InZooKeeper: zooKeeper, lock.InRedis: redis}, config.Pod, config.Listen, config.memoryLimit(), log)
 
 	// The store stops last, so that waiters can leave their queues.
 	storeCtx, stopStore := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stopStore()
-	running.Go(func() { store.Run(storeCtx) })
+	running.Go(func() { zooKeeper.Run(storeCtx) })
 	running.Go(func() { mailbox.Run(storeCtx, keeper, config.Pod, server.Leases, log) })
 
 	return server.Serve(ctx, httpapi.LocalOnly(server.API), config.MetricsListen)

@@ -9,6 +9,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/api/v1alpha1"
+	"github.com/zklease/zklease/controllers/report"
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 )
@@ -37,8 +38,8 @@ func Within(node, dir string) bool {
 }
 
 // Conflict is the refusal of a path that overlaps another lock's.
-func Conflict(path string, rival lock.Ref, rivalPath string) *Refusal {
-	return Refuse(v1alpha1.ReasonPathConflict,
+func Conflict(path string, rival lock.Ref, rivalPath string) *report.Refusal {
+	return report.Refuse(v1alpha1.ReasonPathConflict,
 		"path %s overlaps %s, which lock %s claimed first and keeps until it is deleted and its holders have gone: choose another path, or have that lock shared with this namespace",
 		path, rivalPath, rival)
 }

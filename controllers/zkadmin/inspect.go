@@ -9,6 +9,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/api/v1alpha1"
+	"github.com/zklease/zklease/controllers/report"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 )
 
@@ -52,7 +53,7 @@ func (l *Lock) inspectParent(want *zkformat.Published) error {
 	parent := path.Dir(want.Path)
 	acl, _, err := l.tree.session.ACL(parent)
 	if letsOthersWrite(acl, l.tree.private()) {
-		return Refuse(v1alpha1.ReasonAccessMismatch,
+		return report.Refuse(v1alpha1.ReasonAccessMismatch,
 			"others can delete the nodes under %s, but access is Namespace: choose a path elsewhere, or leave path out", parent)
 	}
 	return ignore(err, zk.ErrNoNode)
@@ -76,7 +77,7 @@ func (l *Lock) inspectDir(want *zkformat.Published, dir string, adopting bool) e
 
 func checkEmpty(dir string, stat *zk.Stat) error {
 	if stat.DataLength > 0 || stat.EphemeralOwner != 0 {
-		return Refuse(v1alpha1.ReasonForeignData, "the ZooKeeper node %s holds data or is ephemeral, so it is not a lock's: choose another path", dir)
+		return report.Refuse(v1alpha1.ReasonForeignData, "the ZooKeeper node %s holds data or is ephemeral, so it is not a lock's: choose another path", dir)
 	}
 	return nil
 }
@@ -89,10 +90,10 @@ func (l *Lock) checkAccess(want *zkformat.Published, dir string, acl []zk.ACL) e
 		if slices.ContainsFunc(acl, admitsAll) {
 			return nil
 		}
-		return Refuse(v1alpha1.ReasonAccessMismatch, "access is Open, but the ACL of %s keeps sidecars out: give it world:anyone:cdrw, or choose another path", dir)
+		return report.Refuse(v1alpha1.ReasonAccessMismatch, "access is Open, but the ACL of %s keeps sidecars out: give it world:anyone:cdrw, or choose another path", dir)
 	}
 	if !l.tree.made(acl) || letsOthersWrite(acl, want.ACL) {
-		return Refuse(v1alpha1.ReasonAccessMismatch,
+		return report.Refuse(v1alpha1.ReasonAccessMismatch,
 			"others can write to %s, but access is Namespace: create the lock with access: Open to share it with them, or choose a path that does not exist yet", dir)
 	}
 	return nil
@@ -118,7 +119,7 @@ func (l *Lock) checkLayout(want *zkformat.Published) error {
 				belongs = name == zkformat.GateName || name == zkformat.LeasesName
 			}
 			if !belongs {
-				return Refuse(v1alpha1.ReasonForeignData,
+				return report.Refuse(v1alpha1.ReasonForeignData,
 					"the ZooKeeper node %s has a child %.80q, which is no part of a %s: remove it, or check path, type and keyed", dir, name, want.Type)
 			}
 		}

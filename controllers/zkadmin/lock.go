@@ -12,6 +12,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/api/v1alpha1"
+	"github.com/zklease/zklease/controllers/report"
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/internal/zookeeper/zktree"
@@ -93,7 +94,7 @@ func (l *Lock) Publish(want *zkformat.Published) error {
 	l.audited = ""
 	settled, err := l.audit(want)
 	if errors.Is(err, zk.ErrNoAuth) {
-		return Refuse(v1alpha1.ReasonAccessMismatch, "ZooKeeper does not let the operator look after %s (%v): correct that node's ACL, or choose another path", want.Path, err)
+		return report.Refuse(v1alpha1.ReasonAccessMismatch, "ZooKeeper does not let the operator look after %s (%v): correct that node's ACL, or choose another path", want.Path, err)
 	}
 	if errors.Is(err, zk.ErrNoNode) {
 		l.tree.doubtNamespaces(users(want)...)
@@ -192,7 +193,7 @@ func (l *Lock) makeDirs(want *zkformat.Published) error {
 	for _, dir := range lastingDirs(want) {
 		_, err := l.stat(want, dir)
 		if errors.Is(err, zk.ErrNoNode) {
-			err = l.tree.session.Ensure(dir, want.ACL, above)
+			err = l.tree.session.Ensure(dir, want.ACL, above, l.tree.fence)
 		}
 		if err != nil {
 			return err

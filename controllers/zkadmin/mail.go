@@ -28,65 +28,50 @@ func (t *Tree) keepMailboxes(namespace string) error {
 	return t.write(zksession.Set(dir, want, zksession.AnyVersion))
 }
 
-// TellContainers gives a pod's sidecar the state of its containers, and reports whether that was news.
-func (t *Tree) TellContainers(pod lock.Pod, containers lock.Containers) (news bool, err error) {
-	return t.postTo(pod, func(mail *zkformat.Mail) { mail.Containers = containers })
+// TellContainers gives a pod's sidecar the state of its containers.
+func (t *Tree) TellContainers(pod lock.Pod, containers lock.Containers) error {
+	return t.postToPod(pod, func(mail *zkformat.Mail) { mail.Containers = containers })
 }
 
-// postTo writes to each of a pod's mailboxes, and reports whether that changed any.
-func (t *Tree) postTo(pod lock.Pod, edit func(*zkformat.Mail)) (news bool, err error) {
-	dir := zkformat.MailboxesDir(pod.Namespace)
-	names, _, err := t.session.Children(dir)
-	if err := ignore(err, zk.ErrNoNode); err != nil {
-		return false, err
-	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !zkformat.IsMailboxOf(name, pod) })
-	if len(names) == 0 {
-		return false, ErrNoMailbox
-	}
-	// A sidecar that has restarted has two for a while.
-	for _, name := range names {
-		changed, err := t.post(dir+"/"+name, edit)
-		if err := ignore(err, ErrNoMailbox); err != nil {
-			return news, err
-		}
-		news = news || changed
-	}
-	return news, nil
-}
-
-// Recall orders the sidecar behind a place, which must not be foreign, to give up its leases.
-func (t *Tree) Recall(published *zkformat.Published, place lock.Place, recall zkformat.ForcedRelease) error {
+// ForceRelease orders the sidecar behind a place, which must not be foreign, to give up its leases.
+func (t *Tree) ForceRelease(place lock.Place, order zkformat.ForcedRelease) error {
 	// The list is only for orders that come faster than the sidecar reads.
 	const kept = 64
 	add := func(mail *zkformat.Mail) {
-		if !slices.Contains(mail.ForcedReleases, recall) {
-			mail.ForcedReleases = append(mail.ForcedReleases[max(len(mail.ForcedReleases)-kept, 0):], recall)
+		if !slices.Contains(mail.ForcedReleases, order) {
+			mail.ForcedReleases = append(mail.ForcedReleases[max(len(mail.ForcedReleases)-kept, 0):], order)
 		}
 	}
-	if published.Redis != nil {
-		// A ticket in Redis belongs to no session.
-		_, err := t.postTo(place.Note.Pod, add)
-		return err
+	if place.Session == 0 {
+		return t.postToPod(place.Note.Pod, add)
 	}
-	_, stat, err := t.session.Get(place.IDs[0])
-	if err == nil {
-		_, err = t.post(zkformat.MailboxPath(place.Note.Pod, stat.EphemeralOwner), add)
-	}
-	return err
+	return t.post(zkformat.MailboxPath(place.Note.Pod, place.Session), add)
 }
 
-func (t *Tree) post(mailbox string, edit func(*zkformat.Mail)) (changed bool, err error) {
+// postToPod writes to each of a pod's mailboxes. A sidecar that has restarted has two for a while.
+func (t *Tree) postToPod(pod lock.Pod, edit func(*zkformat.Mail)) error {
+	dir := zkformat.MailboxesDir(pod.Namespace)
+	names, _, err := t.session.Children(dir)
+	if err := ignore(err, zk.ErrNoNode); err != nil {
+		return err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !zkformat.IsMailboxOf(name, pod) })
+	if len(names) == 0 {
+		return ErrNoMailbox
+	}
+	return inParallel(names, func(name string) error { return ignore(t.post(dir+"/"+name, edit), ErrNoMailbox) })
+}
+
+func (t *Tree) post(mailbox string, edit func(*zkformat.Mail)) error {
 	data, stat, err := t.session.Get(mailbox)
 	if err == nil {
 		mail := zkformat.DecodeMail(data)
-		edit(&mail)
-		if changed = !bytes.Equal(data, mail.Encode()); changed {
+		if edit(&mail); !bytes.Equal(data, mail.Encode()) {
 			err = t.write(zksession.Set(mailbox, mail.Encode(), stat.Version))
 		}
 	}
 	if isAny(err, zk.ErrNoNode, zk.ErrNoAuth) {
-		return false, ErrNoMailbox
+		return ErrNoMailbox
 	}
-	return changed, err
+	return err
 }

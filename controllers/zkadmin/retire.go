@@ -12,62 +12,49 @@ import (
 	"github.com/zklease/zklease/internal/zookeeper/zktree"
 )
 
-// Retire stops new grants, and removes the lock once zklease's own holders and
-// waiters have gone. Until then it returns the definition that they are under.
-func (l *Lock) Retire() (draining *zkformat.Published, err error) {
+// Close stops new grants, for the reason notReady or else because the lock was deleted. It returns the definition, if there is one.
+func (l *Lock) Close(notReady string) (*zkformat.Published, error) {
 	stored, err := l.stored()
-	if err != nil {
+	if stored.published == nil {
 		return nil, err
 	}
-	if published := stored.published; published != nil {
-		published.Deleting = true
-		if err := l.store(published, stored); err != nil {
-			return nil, err
-		}
-		if err := l.sweepOut(published); errors.Is(err, errOccupied) {
-			return published, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if err := l.removeDirs(published); err != nil {
-			return nil, err
-		}
-		if stored, err = l.stored(); err != nil {
-			return nil, err
-		}
+	stored.published.Closed, stored.published.NotReady = true, notReady
+	return stored.published, l.store(stored.published, stored)
+}
+
+// Remove deletes what is left of a lock that has drained.
+func (l *Lock) Remove() error {
+	stored, err := l.stored()
+	if stored.published != nil {
+		err = l.removeDirs(stored.published)
 	}
 	// The definition goes last, as it is the only record of what is left to remove.
-	if stored.version != zktree.Unpublished {
-		if err := zktree.Withdraw(l.tree.session, l.ref, stored.version, l.tree.fence); err != nil {
-			return nil, err
-		}
+	if err == nil && stored.version != zktree.Unpublished {
+		err = zktree.Withdraw(l.tree.session, l.ref, stored.version, l.tree.fence)
 	}
-	l.forget()
-	return nil, nil
+	if err == nil {
+		l.forget()
+	}
+	return err
 }
 
 var errOccupied = errors.New("the lock still has holders or waiters")
 
-// sweepOut removes the keys of a lock that grants nothing more, or fails with errOccupied.
-func (l *Lock) sweepOut(published *zkformat.Published) error {
+// Drained removes the keys of a closed lock, and reports whether zklease's own holders and waiters have all gone.
+func (l *Lock) Drained(published *zkformat.Published) (bool, error) {
 	// Deletion does not bind foreign clients, who might never stop.
 	bound := func(place lock.Place) bool { return place.Note != nil || !published.Open }
 	// A sample mostly settles it, at a fraction of the cost.
-	sample, err := l.Survey(published)
-	switch {
-	case err != nil:
-		return err
-	case slices.ContainsFunc(sample.Places, bound), published.Redis != nil && sample.Approximate:
-		return errOccupied
-	case published.Redis != nil:
-		return nil
+	if sample, err := l.Survey(published); err != nil || slices.ContainsFunc(sample.Places, bound) {
+		return false, err
 	}
-	return l.walk(published, func(keys []string, places []lock.Place) error {
+	err := l.walk(published, func(keys []string, places []lock.Place) error {
 		if slices.ContainsFunc(places, bound) {
 			return errOccupied
 		}
 		return l.tidy(published, keys)
 	})
+	return err == nil, ignore(err, errOccupied)
 }
 
 func (l *Lock) removeDirs(published *zkformat.Published) error {

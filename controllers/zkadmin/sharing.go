@@ -13,9 +13,6 @@ import (
 // since ZooKeeper's are not inherited. A namespace that is no longer shared with
 // keeps the right to delete for as long as it has tickets, and until then this reports false.
 func (l *Lock) correctACLs(want *zkformat.Published) (settled bool, err error) {
-	if want.Redis != nil {
-		return true, l.tree.setACL(want.Path, want.ACL)
-	}
 	if want.Open {
 		return true, inParallel(lastingDirs(want), func(dir string) error {
 			acl, stat, err := l.tree.session.ACL(dir)
@@ -81,7 +78,7 @@ func (l *Lock) isStillDraining(want *zkformat.Published) (bool, error) {
 	if l.drain == nil || !slices.Equal(l.drain.acl, want.ACL) {
 		return false, nil
 	}
-	places, err := l.surveyWhole(want, l.drain.keys)
+	places, err := l.SurveyKeys(want, l.drain.keys)
 	var now drain
 	now.note(want, places)
 	return slices.Equal(now.namespaces, l.drain.namespaces), err

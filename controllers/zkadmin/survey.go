@@ -27,9 +27,6 @@ func (l *Lock) Survey(published *zkformat.Published) (lock.Sample, error) {
 	l.view.dropAll((*read).outdated)
 	l.view.focus = published
 	l.view.missed.Store(false)
-	if published.Redis != nil {
-		return l.tree.config.Redis.Survey(&published.Definition, "")
-	}
 	count, err := l.countKeys(published)
 	if err != nil {
 		return lock.Sample{}, err
@@ -77,20 +74,8 @@ func (l *Lock) allKeys(published *zkformat.Published) ([]string, error) {
 	return zktree.Keys(&l.view, published)
 }
 
-// SurveyKey reads all that hold one key, however large the lock is.
-func (l *Lock) SurveyKey(published *zkformat.Published, key string) ([]lock.Place, error) {
-	if published.Keyed != (key != "") {
-		return nil, nil
-	}
-	if published.Redis != nil {
-		sample, err := l.tree.config.Redis.Survey(&published.Definition, key)
-		return sample.Places, err
-	}
-	return l.surveyWhole(published, []string{key})
-}
-
-// surveyWhole misses no one who stays throughout. One survey can, because a downgrade swaps a ticket's node.
-func (l *Lock) surveyWhole(published *zkformat.Published, keys []string) (places []lock.Place, err error) {
+// SurveyKeys reads all of some keys, and misses no one who stays throughout. One survey can, because a downgrade swaps a ticket's node.
+func (l *Lock) SurveyKeys(published *zkformat.Published, keys []string) (places []lock.Place, err error) {
 	for range 2 {
 		sample, err := zktree.Survey(context.Background(), &l.view, published, keys, math.MaxInt32)
 		if places = append(places, sample.Places...); err != nil || published.Type != lock.ReadWrite {
@@ -100,7 +85,7 @@ func (l *Lock) surveyWhole(published *zkformat.Published, keys []string) (places
 	return places, nil
 }
 
-// walk shows visit all of a lock in ZooKeeper, a page of keys at a time, until that fails.
+// walk shows visit all of a lock, a page of keys at a time, until that fails.
 func (l *Lock) walk(published *zkformat.Published, visit func(keys []string, places []lock.Place) error) error {
 	l.view.focus = published
 	if _, err := l.countKeys(published); err != nil {
@@ -111,7 +96,7 @@ func (l *Lock) walk(published *zkformat.Published, visit func(keys []string, pla
 		return err
 	}
 	for keys := range slices.Chunk(all, pageSize) {
-		places, err := l.surveyWhole(published, keys)
+		places, err := l.SurveyKeys(published, keys)
 		if err == nil {
 			err = visit(keys, places)
 		}

@@ -48,7 +48,7 @@ func (l *Lock) sweep(site zkformat.Site) error {
 		case err != nil:
 			return err
 		case made && dir == site.Base:
-			return zktree.Prune(l.tree.session, site)
+			return zktree.Prune(l.tree.session, site, l.tree.fence)
 		case made:
 			// A sidecar made it in a foreign client's key, which cannot vanish until it has gone.
 			if err := l.tree.remove(dir); err != nil {
@@ -85,10 +85,7 @@ func (l *Lock) recycle(queue string) error {
 }
 
 // Evict deletes the nodes of places whose holders are known to be dead.
-func (l *Lock) Evict(published *zkformat.Published, places []lock.Place) error {
-	if published.Redis != nil {
-		return l.tree.config.Redis.Evict(&published.Definition, places)
-	}
+func (l *Lock) Evict(places []lock.Place) error {
 	var nodes []string
 	for _, place := range places {
 		nodes = append(nodes, place.IDs...)

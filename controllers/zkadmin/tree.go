@@ -1,12 +1,11 @@
-// Package tree is the operator's hand in ZooKeeper. It makes, repairs, reads and
-// removes what package zktree describes, and never talks to Kubernetes.
+// Package zkadmin is the operator's work in ZooKeeper. It makes, repairs, reads and
+// removes what package zkformat describes, and never talks to Kubernetes.
 package zkadmin
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/zklease/zklease/api/v1alpha1"
+	"github.com/zklease/zklease/controllers/report"
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
@@ -27,13 +27,6 @@ type Config struct {
 	Key []byte
 	// Sealed keeps everyone else from creating nodes outside the locks that admit them.
 	Sealed bool
-	Redis  Redis
-}
-
-// Redis has the queues of the locks whose definitions name it.
-type Redis interface {
-	Survey(def *lock.Definition, key string) (lock.Sample, error)
-	Evict(*lock.Definition, []lock.Place) error
 }
 
 // Tree is zklease's tree, from one takeover until the next or the end of the session.
@@ -48,7 +41,7 @@ type Tree struct {
 	session  *zksession.Session
 	config   Config
 	operator zk.ACL
-	// fence is part of every write, and fails once another operator has taken over.
+	// fence guards every write after the takeover, and fails once another operator has taken over.
 	fence zksession.Op
 	// watched counts the reads that the locks' views keep, and unwatched paces the others.
 	watched   atomic.Int64
@@ -59,16 +52,6 @@ type Tree struct {
 	// namespacesKept has the namespaces whose nodes have been found in order.
 	namespacesKept map[string]bool
 	claims
-}
-
-// Refusal is a lasting reason why a lock cannot be used, as its Ready condition gives it.
-type Refusal struct{ Reason, Message string } //nolint:errname // It is a condition first, and an error only on its way up.
-
-func (r *Refusal) Error() string { return r.Message }
-
-// Refuse returns a Refusal.
-func Refuse(reason, format string, args ...any) *Refusal {
-	return &Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 type rootData struct {
@@ -128,7 +111,7 @@ func (t *Tree) readRoot() ([]byte, *zk.Stat, error) {
 	acl, _, err := t.session.ACL(zkformat.Root)
 	if errors.Is(err, zk.ErrNoNode) {
 		if err = t.session.Ensure(zkformat.Root, t.private(), t.passage()); errors.Is(err, zk.ErrNoAuth) {
-			return nil, nil, Refuse(v1alpha1.ReasonForeignRoot,
+			return nil, nil, report.Refuse(v1alpha1.ReasonForeignRoot,
 				"ZooKeeper does not let the operator create %s: give it credentials that may, or a chroot of its own", zkformat.Root)
 		}
 		if err != nil {
@@ -137,7 +120,7 @@ func (t *Tree) readRoot() ([]byte, *zk.Stat, error) {
 		acl, _, err = t.session.ACL(zkformat.Root)
 	}
 	if errors.Is(err, zk.ErrNoAuth) || err == nil && !t.made(acl) {
-		return nil, nil, Refuse(v1alpha1.ReasonForeignRoot,
+		return nil, nil, report.Refuse(v1alpha1.ReasonForeignRoot,
 			"%s in ZooKeeper is not this operator's: restore the Secret zklease-state that it was made with, or give this installation a chroot of its own", zkformat.Root)
 	}
 	if err != nil {
@@ -158,7 +141,7 @@ func (t *Tree) sealEnsemble() error {
 	for _, node := range []string{"/", "/zookeeper", "/zookeeper/quota"} {
 		err := t.setACL(node, t.passage())
 		if errors.Is(err, zk.ErrNoAuth) {
-			return Refuse(v1alpha1.ReasonForeignRoot, "someone else has sealed %s in ZooKeeper: if the ensemble is shared, do not pass --own-ensemble", node)
+			return report.Refuse(v1alpha1.ReasonForeignRoot, "someone else has sealed %s in ZooKeeper: if the ensemble is shared, do not pass --own-ensemble", node)
 		}
 		if err != nil {
 			return err

@@ -79,7 +79,7 @@ func (v *view) mayWatch(key readKey) bool {
 	return !v.paging && v.tree.watchRoom() > 0
 }
 
-func (v *view) recall(key readKey, fetch func(r *read, watch bool) error) (*read, error) {
+func (v *view) cached(key readKey, fetch func(r *read, watch bool) error) (*read, error) {
 	v.mu.Lock()
 	known := v.reads[key]
 	v.mu.Unlock()
@@ -112,7 +112,7 @@ func (v *view) drop(key readKey) {
 
 // listing takes a node that a foreign client has hidden for a missing one.
 func (v *view) listing(node string) (*read, error) {
-	return v.recall(readKey{node: node, children: true}, func(r *read, watch bool) (err error) {
+	return v.cached(readKey{node: node, children: true}, func(r *read, watch bool) (err error) {
 		if watch {
 			r.names, r.stat, r.changed, err = v.tree.session.WatchChildren(node)
 		} else {
@@ -133,7 +133,7 @@ func (v *view) Children(node string) ([]string, *zk.Stat, error) {
 // Get dates a node that a foreign client has hidden from when its queue was listed.
 // Dating it anew at each sample would make every status differ from the last.
 func (v *view) Get(node string) ([]byte, *zk.Stat, error) {
-	r, err := v.recall(readKey{node: node}, func(r *read, watch bool) (err error) {
+	r, err := v.cached(readKey{node: node}, func(r *read, watch bool) (err error) {
 		if watch {
 			r.data, r.stat, r.changed, err = v.tree.session.WatchData(node)
 		} else {

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -32,10 +33,15 @@ type Verdict struct {
 	Why string
 }
 
-// Judge decides on a lease that was asked for at the given time, by the named
-// container. Without a name that the pod knows, it can have been any.
-func (c Containers) Judge(name string, asked time.Time) Verdict {
-	if i := slices.IndexFunc(c, func(container Container) bool { return container.Name == name }); i >= 0 {
+// Judge alone decides whether a holder is dead: for the sidecar, which frees its lease, and for the operator, which
+// reports that. A caller that names none of the pod's containers can have been in any.
+func (c Containers) Judge(caller Caller) Verdict {
+	if caller.Hold {
+		// Its connection is better evidence than the kubelet's.
+		return Verdict{}
+	}
+	asked := cmp.Or(caller.Asked, caller.Since)
+	if i := slices.IndexFunc(c, func(container Container) bool { return container.Name == caller.Container }); i >= 0 {
 		c = c[i : i+1]
 	}
 	var crashed, doubtful, finished, living string

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"encoding/json"
+	"time"
 )
 
 // Format is the version of the JSON that zklease stores. Sidecars outlive an
@@ -9,15 +10,40 @@ import (
 const Format = 1
 
 // Note is what a sidecar stores with its place in a queue, for status. No grant depends on it.
-// Of several permits taken at once, only the first node has one.
 type Note struct {
 	Format int `json:"format"`
 	Pod    Pod `json:"pod"`
-	Party
-	// Permits is how many a semaphore's ticket wants, or its nodes hold.
-	Permits int `json:"permits,omitempty"`
-	// MayLinger is set while the node can outlast its callers by a moment.
+	Callers
+	// Permits is how many of a semaphore's the place wants or holds.
+	Permits   int  `json:"permits,omitempty"`
 	MayLinger bool `json:"mayLinger,omitempty"`
+}
+
+// Pod identifies the pod that a sidecar acts for.
+type Pod struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid,omitempty"`
+}
+
+// Callers are those who share one place.
+type Callers struct {
+	// Front holds the lock whenever the place does.
+	Front []Caller `json:"front,omitempty"`
+	// Behind waits for a turn even then.
+	Behind []Caller `json:"behind,omitempty"`
+}
+
+// Caller describes who asked. It confers nothing.
+type Caller struct {
+	Owner     string `json:"owner,omitempty"`
+	Container string `json:"container,omitempty"`
+	// Hold means that the lease ends with the caller's connection.
+	Hold bool `json:"hold,omitempty"`
+	// Since is when the caller began to wait or, once granted, to hold.
+	Since time.Time `json:"since"`
+	// Asked is when it sent its request or its last retry, unless that was at Since.
+	Asked time.Time `json:"asked,omitzero"`
 }
 
 // Encode returns the stored form.
@@ -27,7 +53,7 @@ func (n Note) Encode() []byte {
 	return data
 }
 
-// DecodeNote reports false for a foreign client's node.
+// DecodeNote reports false for a foreign client's data.
 func DecodeNote(data []byte) (Note, bool) {
 	var note Note
 	if json.Unmarshal(data, &note) != nil || note.Format == 0 {

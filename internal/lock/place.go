@@ -14,6 +14,8 @@ type Place struct {
 	Permits int
 	Granted bool
 	Created time.Time
+	// Session is the ZooKeeper session that the place ends with, if any.
+	Session int64
 	// Note is nil for a foreign client, whose Owner is then whatever text it left: Curator leaves its address.
 	Note  *Note
 	Owner string
@@ -30,13 +32,13 @@ func (s Sample) Occupancy() Occupancy {
 	occupancy := Occupancy{Unlisted: s.Unlisted}
 	for _, place := range s.Places {
 		occupant := Occupant{Key: place.Key, Mode: place.Mode, Permits: place.Permits, Foreign: place.Note == nil}
-		party := Party{Front: []Caller{{Owner: place.Owner, Since: place.Created}}}
+		callers := Callers{Front: []Caller{{Owner: place.Owner, Since: place.Created}}}
 		if note := place.Note; note != nil {
-			occupant.Namespace, occupant.Pod, occupant.PodUID, party = note.Pod.Namespace, note.Pod.Name, note.Pod.UID, note.Party
+			occupant.Namespace, occupant.Pod, occupant.PodUID, callers = note.Pod.Namespace, note.Pod.Name, note.Pod.UID, note.Callers
 		}
-		for i, caller := range slices.Concat(party.Front, party.Behind) {
-			occupant.Owner, occupant.Container, occupant.Since = caller.Owner, caller.Container, caller.Since
-			if place.Granted && i < len(party.Front) {
+		for i, caller := range slices.Concat(callers.Front, callers.Behind) {
+			occupant.Caller = caller
+			if place.Granted && i < len(callers.Front) {
 				occupancy.Holders = append(occupancy.Holders, occupant)
 			} else {
 				occupancy.Waiters = append(occupancy.Waiters, occupant)
@@ -47,4 +49,12 @@ func (s Sample) Occupancy() Occupancy {
 	slices.SortStableFunc(occupancy.Holders, oldestFirst)
 	slices.SortStableFunc(occupancy.Waiters, oldestFirst)
 	return occupancy
+}
+
+// Busy is the error for a caller that the sample's holders kept waiting.
+func (s Sample) Busy() error {
+	if holders := s.Occupancy().Holders; len(holders) > 0 {
+		return &BusyError{Holder: holders[0]}
+	}
+	return ErrBusy
 }

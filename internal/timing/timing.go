@@ -1,4 +1,4 @@
-// Package timing has the two ways of waiting that the standard library lacks: until a context ends, and not at all.
+// Package timing has two ways of waiting that the standard library lacks, and the margin that every store leaves on its clock.
 package timing
 
 import (
@@ -24,4 +24,9 @@ func Fired(signal <-chan struct{}) bool {
 	default:
 		return false
 	}
+}
+
+// Margin is what a lease of that length keeps back. It allows for clocks that run at different rates, and for the answer's way to the holder.
+func Margin(timeout time.Duration) time.Duration {
+	return timeout/100 + 50*time.Millisecond
 }

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	leases "github.com/zklease/zklease/sidecar/lease"
+
 	"go.uber.org/goleak"
 
 	"github.com/zklease/zklease/internal/lock"
@@ -50,7 +52,7 @@ func newSidecar(validFor time.Duration) *sidecar.Server {
 			panic(err)
 		}
 	}
-	return sidecar.NewServer(locks.Store(pod), pod, "test", budget.DefaultMemoryLimit, slog.New(slog.DiscardHandler))
+	return sidecar.NewServer(locks.Store(pod), locks.Store(pod), pod, "test", budget.DefaultMemoryLimit, slog.New(slog.DiscardHandler))
 }
 
 func connect(t *testing.T, api http.Handler) (*client.Client, *httptest.Server) {
@@ -128,7 +130,7 @@ func TestALostLeaseKeepsOthersOutUntilItsHolderHasStopped(t *testing.T) {
 	server := newSidecar(time.Minute)
 	c, _ := connect(t, server.API)
 	lease := acquire(t, c)
-	server.Leases.Revoke(lease.ID, "an admin wanted it")
+	server.Leases.Revoke("an admin wanted it", func(string, leases.Want) bool { return true })
 	wantEnd(t, lease, client.ErrLost)
 	if cause := context.Cause(lease.Context()); !strings.Contains(cause.Error(), "an admin wanted it") || lease.ValidFor() == 0 {
 		t.Errorf("the lease ended with %v, and %v to stop in", cause, lease.ValidFor())

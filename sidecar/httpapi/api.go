@@ -17,7 +17,8 @@ import (
 
 // API serves one pod's leases.
 type API struct {
-	store     lock.Store
+	catalog   lock.Catalog
+	queue     lock.Queue
 	leases    *lease.Table
 	namespace string
 	mux       *http.ServeMux
@@ -25,8 +26,8 @@ type API struct {
 }
 
 // New returns the API for a pod of the given namespace.
-func New(store lock.Store, leases *lease.Table, namespace string) *API {
-	a := &API{store: store, leases: leases, namespace: namespace, mux: http.NewServeMux(), lockLists: newListSlots(store.Reachable)}
+func New(catalog lock.Catalog, queue lock.Queue, leases *lease.Table, namespace string) *API {
+	a := &API{catalog: catalog, queue: queue, leases: leases, namespace: namespace, mux: http.NewServeMux(), lockLists: newListSlots(catalog.Reachable)}
 	a.route(http.MethodPost, "/v1/locks/{name}/acquire", a.acquireOne)
 	a.route(http.MethodPost, "/v1/acquire", a.acquireMany)
 	a.route(http.MethodPost, "/v1/leases/{id}/release", withoutOptions(a.release))

@@ -160,9 +160,10 @@ func TestCrowdedSidecarAnswersAsAnyOther(t *testing.T) {
 	p.equal(fmt.Sprint(last.State, err), fmt.Sprint("released", io.EOF))
 
 	s, id = hold()
-	p.leases.Reclaim(id, "a test said so")
+	p.revoke(id, "a test said so")
 	last, err = s.end()
 	p.equal(fmt.Sprint(last.State, err), fmt.Sprint("lost", io.ErrUnexpectedEOF))
+	p.want(p.release(id), 410)
 
 	s, _ = hold()
 	gone := p.connect("POST /v1/locks/mutex/acquire HTTP/1.1\r\nHost: localhost\r\n\r\n")

@@ -134,7 +134,7 @@ func TestAWatchIsAbortedAfterALoss(t *testing.T) {
 	hold := p.open("POST", "/v1/locks/mutex/acquire", "hold=true")
 	id := hold.next().ID
 	watch := p.open("GET", "/v1/leases/"+id+"/watch", "")
-	p.leases.Revoke(id, "an admin took it")
+	p.revoke(id, "an admin took it")
 	for _, s := range []*stream{hold, watch} {
 		last, err := s.end()
 		if last.State != "lost" || last.Reason != "an admin took it" || last.ValidForMs != 0 || !errors.Is(err, io.ErrUnexpectedEOF) {

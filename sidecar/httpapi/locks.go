@@ -15,6 +15,7 @@ type definitionBody struct {
 	Keyed     bool      `json:"keyed"`
 	Fairness  string    `json:"fairness"`
 	Deleting  bool      `json:"deleting,omitempty"`
+	NotReady  string    `json:"notReady,omitempty"`
 }
 
 type lockBody struct {
@@ -27,7 +28,8 @@ type lockBody struct {
 }
 
 func newDefinitionBody(def *lock.Definition) definitionBody {
-	body := definitionBody{Name: def.Name, Namespace: def.Namespace, Type: def.Type, Keyed: def.Keyed, Fairness: "Batched", Deleting: def.Deleting}
+	body := definitionBody{Name: def.Name, Namespace: def.Namespace, Type: def.Type, Keyed: def.Keyed, Fairness: "Batched"}
+	body.Deleting, body.NotReady = def.Closed && def.NotReady == "", def.NotReady
 	if def.Type == lock.Semaphore {
 		body.Permits = &def.Permits
 	}
@@ -38,7 +40,7 @@ func newDefinitionBody(def *lock.Definition) definitionBody {
 }
 
 func (a *API) listLocks(w http.ResponseWriter, r *http.Request) error {
-	definitions, err := a.store.Definitions(r.Context())
+	definitions, err := a.catalog.Definitions(r.Context())
 	if err != nil {
 		return err
 	}
@@ -62,17 +64,18 @@ func (a *API) getLock(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) showLock(w http.ResponseWriter, r *http.Request, want lease.Want) error {
-	def, err := lease.Lookup(r.Context(), a.store, want.Ref)
+	def, err := lease.Lookup(r.Context(), a.catalog, want.Ref)
 	if err != nil {
 		return err
 	}
 	if want.Key != "" && !def.Keyed {
 		return invalid("option key: lock %s is not keyed", def.Ref)
 	}
-	occupancy, err := a.store.Occupancy(r.Context(), want.Ref, want.Key)
+	sample, err := a.queue.Survey(r.Context(), def, want.Key)
 	if err != nil {
 		return err
 	}
+	occupancy := sample.Occupancy()
 	writeJSON(w, lockBody{
 		definitionBody: newDefinitionBody(def), Held: occupancy.Held(), Waiting: occupancy.Waiting(), Approximate: occupancy.Approximate,
 		Holders: oldest(occupancy.Holders), Waiters: oldest(occupancy.Waiters),

@@ -62,7 +62,7 @@ func TestAFailedMultiLockHoldsNothing(t *testing.T) {
 
 	waiter := later(func() answer { return b.acquireMany(`{"locks":["mutex","rw","three"]}`) })
 	a.awaitOccupancy("three", 3, 1)
-	a.locks.Delete(ref("three"))
+	a.locks.Close(ref("three"), "")
 	b.want(<-waiter, 409, "lock_deleted")
 	nothingHeld()
 }

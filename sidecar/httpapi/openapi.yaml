@@ -229,7 +229,7 @@ components:
     IdempotencyKey:
       name: Idempotency-Key
       in: header
-      description: A retry with the same key gets the same lease while that lasts. With other options it is a 400.
+      description: A retry with the same key gets the same lease while that lasts. With other options than wait changed, it is a 400.
       schema: { type: string, format: uuid }
 
   headers:
@@ -422,6 +422,7 @@ components:
         keyed: { type: boolean }
         fairness: { type: string, enum: [Batched, Strict] }
         deleting: { type: boolean, description: "Its holders keep it, and no one else gets it." }
+        notReady: { type: string, description: "The reason in its Ready condition, while that keeps newcomers out." }
         held: { type: integer, description: "The number of holders, or of a Semaphore's permits in use." }
         waiting: { type: integer }
         approximate: { type: boolean, description: "The lock is too large to read whole, so the counts are estimates and the lists a sample." }
@@ -444,7 +445,9 @@ components:
         key: { type: string }
         mode: { $ref: "#/components/schemas/Mode" }
         permits: { type: integer }
+        hold: { type: boolean }
         since: { type: string, format: date-time }
+        asked: { type: string, format: date-time, description: "When its request or its last retry was sent, unless that was at since." }
     LockList:
       type: object
       required: [namespace, locks]

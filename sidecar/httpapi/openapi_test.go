@@ -127,11 +127,11 @@ func TestEveryDocumentedAnswerIsGiven(t *testing.T) {
 	bothWays("mutex", "reenter="+held.ID)
 	p.get("/v1/locks/mutex")
 	p.open("GET", "/v1/leases/"+held.ID+"/watch", "").next()
-	p.locks.Delete(ref("mutex"))
+	p.locks.Close(ref("mutex"), "")
 	bothWays("mutex", "")
 
 	lost := p.want(p.acquire("reentrant", ""), 200)
-	p.leases.Reclaim(lost.ID, "a test said so")
+	p.revoke(lost.ID, "a test said so")
 	bothWays("reentrant", "reenter="+lost.ID)
 	p.get("/v1/leases/" + lost.ID + "/watch")
 	for _, id := range []string{held.ID, lost.ID} {

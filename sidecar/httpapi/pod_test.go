@@ -66,7 +66,7 @@ func (p *pod) neighborWithin(name string, memoryLimit int) *pod {
 	store := &flakyStore{Store: p.locks.Store(identity)}
 	address, err := testbed.FreeAddr()
 	testbed.Must(p.t, err)
-	server := sidecar.NewServer(store, identity, address, memoryLimit, slog.New(slog.DiscardHandler))
+	server := sidecar.NewServer(store, store, identity, address, memoryLimit, slog.New(slog.DiscardHandler))
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(p.t.Context(), httpapi.LocalOnly(server.API), "") }()
 	p.t.Cleanup(func() { testbed.Must(p.t, <-stopped) })
@@ -80,9 +80,13 @@ func (p *pod) neighborWithin(name string, memoryLimit int) *pod {
 	return &pod{t: p.t, url: "http://" + address, locks: p.locks, store: store, leases: server.Leases, seen: p.seen}
 }
 
+func (p *pod) revoke(id, reason string) {
+	p.leases.Revoke(reason, func(held string, _ lease.Want) bool { return held == id })
+}
+
 // flakyStore can be put out of reach.
 type flakyStore struct {
-	lock.Store
+	*memstore.Store
 	down atomic.Bool
 	// While hung is locked, calls for all definitions wait, and hanging counts them.
 	hung    sync.RWMutex

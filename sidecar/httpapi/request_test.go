@@ -174,7 +174,7 @@ func TestAFullSidecarRefusesAtOnceAndRecovers(t *testing.T) {
 	p.awaitOccupancy("mutex", 1, 1)
 	p.want(p.acquire("mutex", ""), 429, "too_many", "20000")
 
-	p.locks.Delete(ref("mutex"))
+	p.locks.Close(ref("mutex"), "")
 	p.want(<-waiter, 409, "lock_deleted")
 	p.want(p.acquire("rw", ""), 200)
 }

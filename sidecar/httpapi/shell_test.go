@@ -119,7 +119,7 @@ func TestAHoldByCurl(t *testing.T) {
 	testbed.Must(t, released.Wait())
 
 	lost, id := start()
-	p.leases.Revoke(id, "an admin took it")
+	p.revoke(id, "an admin took it")
 	if lost.Wait() == nil {
 		t.Error("curl succeeded although its lease was lost")
 	}

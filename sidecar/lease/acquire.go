@@ -9,150 +9,171 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 )
 
 // leaveTime is what a request gets beyond its wait, to leave the queue and learn who holds the lock.
 const leaveTime = 150 * time.Millisecond
 
-// Acquire queues for a request's locks, and leaves the queue if ctx ends.
+// Acquire queues for a request's locks. It leaves the queues once ctx has ended, and those of its retries.
 //
 // Requests and leases go by pointer from here on, since a waiter's stack is most of what it costs.
 func (t *Table) Acquire(ctx context.Context, request Request) (*Lease, error) {
 	asked := time.Now()
 	lease, err := t.acquire(ctx, &request, asked)
+	if err == nil && lease.State == Lost {
+		// Its time ran out in the instant since it was granted.
+		lease, err = nil, lostError(lease.ID, lease.Reason)
+	}
 	if t.Observer != nil {
 		t.Observer.Answered(request.Locks, time.Since(asked), err, ctx.Err() != nil)
 	}
 	return lease, err
 }
 
-func (t *Table) acquire(ctx context.Context, request *Request, asked time.Time) (*Lease, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(t.open, cancel)()
+func (t *Table) acquire(caller context.Context, request *Request, asked time.Time) (*Lease, error) {
+	// This ends with the time for an answer, and not with the caller, who may have retried.
+	ctx, cancel := context.Background(), func() {}
 	if request.Wait != Forever {
 		ctx, cancel = context.WithDeadline(ctx, asked.Add(max(request.Wait+leaveTime, StoreTimeout)))
-		defer cancel()
 	}
-
-	earlier, err := t.admit(ctx, request)
-	if err != nil || earlier != nil {
+	defer cancel()
+	r, earlier, err := t.admit(ctx, caller, request, asked)
+	if r == nil {
 		return earlier, err
 	}
-	var lease *Lease
-	if request.Reenter != "" {
-		lease, err = t.reenter(request, asked)
-	} else {
-		lease, err = t.take(ctx, request, asked)
-	}
-	if err != nil {
-		t.withdraw(request)
-		if t.open.Err() != nil {
-			return nil, errClosed
-		}
-		return nil, err
-	}
-	if lease.State == Lost {
-		// Its time ran out in the instant since it was granted.
-		return nil, lostError(lease.ID, lease.Reason)
-	}
-	return lease, nil
-}
+	defer context.AfterFunc(caller, func() { t.lockAndReview(r) })()
 
-// take gets the locks from the store, and starts again if one slips away before it has them all.
-func (t *Table) take(ctx context.Context, request *Request, asked time.Time) (*Lease, error) {
-	claims, err := t.claims(ctx, request, asked)
-	if err != nil {
-		return nil, err
-	}
-	charge, err := t.charge(request, claims)
-	if err != nil {
-		return nil, err
-	}
-	defer charge.Release()
-	for {
-		holdings, err := t.takeInOrder(ctx, claims, request.Wait)
+	for pause := time.Duration(0); ; pause = min(pause+20*time.Millisecond, 500*time.Millisecond) {
+		lease, err := t.attempt(ctx, r)
 		if err == nil {
-			var lease *Lease
-			if lease, err = t.grant(ctx, request, claims, holdings, asked); err == nil {
-				return lease, nil
-			}
+			return lease, nil
 		}
-		var rollback []step
-		for _, h := range holdings {
-			if h != nil {
-				rollback = append(rollback, h.grant.Release)
-			}
-		}
+		t.mu.Lock()
+		rollback, failure := r.letGo(), r.failure
+		t.mu.Unlock()
 		// No caller was promised anything, so there is no one to tell how this went.
 		_ = run(ctx, rollback)
-		if !errors.Is(err, errSlippedAway) || ctx.Err() != nil {
-			return nil, err
+		if errors.Is(err, lock.ErrLost) && failure == nil && r.Reenter == "" {
+			if ctx.Err() == nil && timing.Pause(ctx, pause) {
+				continue
+			}
+			err = cmp.Or(t.catalog.Reachable(), lock.Errorf(lock.ErrUnavailable, "%v", err))
 		}
+		t.mu.Lock()
+		t.move(r, Refused)
+		t.remove(r)
+		t.mu.Unlock()
+		return nil, cmp.Or(failure, err)
 	}
 }
 
-var errSlippedAway = lock.Errorf(lock.ErrUnavailable, "the store lost a lock before the lease could be granted")
+// attempt gets all of a request's locks and grants the lease, unless a review finds an objection first.
+func (t *Table) attempt(ctx context.Context, r *request) (*Lease, error) {
+	if r.Reenter != "" {
+		return t.reenter(r)
+	}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	t.mu.Lock()
+	r.abort = abort
+	t.review(r)
+	t.mu.Unlock()
 
-// takeInOrder takes the locks in one order that every caller shares, so that two
-// can never wait for each other. On an error it returns those that it got.
-func (t *Table) takeInOrder(ctx context.Context, claims []lock.Claim, wait time.Duration) ([]*holding, error) {
-	order := make([]int, len(claims))
+	err := t.takeAll(ctx, r)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.review(r); errors.Is(ctx.Err(), context.Canceled) {
+		return nil, context.Cause(ctx)
+	}
+	if err = cmp.Or(err, r.objection()); err != nil {
+		return nil, err
+	}
+	return t.grant(r), nil
+}
+
+// takeAll takes the locks in one order that every caller shares, so that two can never wait for each other.
+func (t *Table) takeAll(ctx context.Context, r *request) error {
+	if r.charge == nil {
+		if err := t.lookUp(ctx, r); err != nil {
+			return err
+		}
+	}
+	order := make([]int, len(r.wants))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortFunc(order, func(i, j int) int {
-		a, b := &claims[i], &claims[j]
-		return cmp.Or(cmp.Compare(a.Lock.Namespace, b.Lock.Namespace), cmp.Compare(a.Lock.Name, b.Lock.Name), cmp.Compare(a.Key, b.Key))
+		a, b := &r.wants[i], &r.wants[j]
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Key, b.Key))
 	})
-	holdings := make([]*holding, len(claims))
 	for _, i := range order {
-		grant, err := t.store.Acquire(ctx, claims[i])
-		if errors.Is(err, lock.ErrBusy) {
-			err = explainBusy(err, &claims[i], wait)
-		}
-		if err != nil {
-			return holdings, err
-		}
-		holdings[i] = &holding{lock: claims[i].Lock, grant: grant}
-	}
-	// An early lock may have been deleted or shrunk while a later one was waited for.
-	for _, i := range order[:len(order)-1] {
-		if err := claims[i].Recheck(ctx, t.store); err != nil {
-			return holdings, err
-		}
-		if claims[i].Lock.Permits < holdings[i].lock.Permits {
-			return holdings, errSlippedAway
+		if err := t.take(ctx, r, i); err != nil {
+			return err
 		}
 	}
-	return holdings, nil
+	// A lease is granted only on definitions that are known to be current.
+	for _, f := range r.followed {
+		if _, err := t.current(ctx, f); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (t *Table) grant(ctx context.Context, request *Request, claims []lock.Claim, holdings []*holding, asked time.Time) (*Lease, error) {
+// take queues for a request's lock number i.
+func (t *Table) take(ctx context.Context, r *request, i int) error {
+	f, want := r.followed[i], &r.Locks[i]
+	def, err := t.current(ctx, f)
+	if err != nil || errors.Is(ctx.Err(), context.Canceled) {
+		return cmp.Or(err, ctx.Err())
+	}
+	h := &holding{lock: def}
+	h.oldest.Store(r)
+	claim := lock.Claim{
+		Lock: def, Current: func(ctx context.Context) (*lock.Definition, error) { return t.current(ctx, f) },
+		Key: want.Key, Mode: want.Mode, Permits: want.Permits, Callers: h.callers, Charge: r.charge,
+	}
+	if r.Wait != Forever {
+		claim.Deadline = r.Asked.Add(r.Wait)
+	}
+	h.grant, err = t.queue.Acquire(ctx, claim)
+
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.open.Err() != nil {
-		return nil, errClosed
+	if errors.Is(err, lock.ErrBusy) {
+		return explainBusy(err, f.def, want.Key, r.Wait)
 	}
-	if errors.Is(ctx.Err(), context.Canceled) {
-		// The caller has hung up, and would never release it.
-		return nil, ctx.Err()
+	if err != nil {
+		return err
 	}
-	if slices.ContainsFunc(holdings, func(h *holding) bool { return h.grant.ValidFor() == 0 }) {
-		return nil, errSlippedAway
+	t.attach(r, i, h)
+	t.review(r)
+	// Status shows whole seconds, so a short wait is not worth a write.
+	if caller := r.caller(); time.Since(caller.Since) > time.Second {
+		caller.Asked, caller.Since = cmp.Or(caller.Asked, caller.Since), time.Now()
+		r.show(caller)
 	}
-	return t.deliver(t.add(request, claims, holdings, asked)), nil
+	return nil
 }
 
-func explainBusy(err error, claim *lock.Claim, wait time.Duration) error {
+// grant makes a lease of a request that has all of its locks. The caller holds t.mu.
+func (t *Table) grant(r *request) *Lease {
+	r.Granted, r.lastCall, r.connections = time.Now(), r.Asked, len(r.callers)
+	t.move(r, Held)
+	t.restartTTL(r)
+	return t.promise(r)
+}
+
+func explainBusy(err error, def *lock.Definition, key string, wait time.Duration) error {
 	why := "is busy"
 	if busy, ok := errors.AsType[*lock.BusyError](err); ok {
 		why = fmt.Sprintf("has been held by %s for %v", busy.Holder, max(time.Since(busy.Holder.Since), 0).Round(time.Second))
 	}
-	if claim.Lock.Type == lock.Semaphore && claim.Lock.Permits == 0 {
+	if def.Type == lock.Semaphore && def.Permits == 0 {
 		why = "is paused, with spec.permits at 0"
 	}
-	return lock.Errorf(lock.ErrBusy, "%s %s, and wait=%v ran out: try later, or wait longer", describe(claim.Lock.Ref, claim.Key), why, wait)
+	return lock.Errorf(lock.ErrBusy, "%s %s, and wait=%v ran out: try later, or wait longer", describe(def.Ref, key), why, wait)
 }
 
 func describe(ref lock.Ref, key string) string {

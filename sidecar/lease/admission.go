@@ -4,70 +4,92 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/sidecar/budget"
 )
 
-// keyedRequest is a request with an idempotency key, from its arrival until it fails or its lease ends.
-type keyedRequest struct {
-	Request
-	// settled closes when it has failed or has its entry.
-	settled chan struct{}
-	entry   *entry
-}
-
-// admit takes a place in the table for a request, which must then end in deliver
-// or withdraw. If the request is a retry, it returns the earlier one's lease instead.
-func (t *Table) admit(ctx context.Context, request *Request) (earlier *Lease, err error) {
+// admit enters a request in the table. A retry gets no record of its own, but the earlier request's lease.
+func (t *Table) admit(ctx, caller context.Context, asking *Request, asked time.Time) (r *request, earlier *Lease, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for first := t.byKey[request.IdempotencyKey]; first != nil; first = t.byKey[request.IdempotencyKey] {
-		if first.Options != request.Options || !slices.Equal(first.Locks, request.Locks) {
-			return nil, lock.Errorf(lock.ErrInvalid,
-				"Idempotency-Key %s belongs to a request with other options: repeat that request exactly, or use a new key", request.IdempotencyKey)
-		}
-		if first.entry != nil {
-			if t.validFor(first.entry) > 0 {
-				first.entry.tethers++
-				return new(t.promise(first.entry)), nil
-			}
-			continue
-		}
-		if err := t.occupy(ctx); err != nil {
-			return nil, err
-		}
-		t.mu.Unlock()
-		select {
-		case <-first.settled:
-		case <-ctx.Done():
-			err = cmp.Or(t.store.Reachable(), lock.Errorf(lock.ErrBusy, "the first request with this Idempotency-Key is still waiting"))
-		}
-		t.mu.Lock()
-		t.occupied--
-		if err != nil {
-			return nil, err
+	for first := t.byKey[asking.IdempotencyKey]; first != nil; first = t.byKey[asking.IdempotencyKey] {
+		if earlier, err = t.retry(ctx, caller, first, asking, asked); earlier != nil || err != nil {
+			return nil, earlier, err
 		}
 	}
-
-	if err := t.occupy(ctx); err != nil {
-		return nil, err
+	if err := t.occupy(caller); err != nil {
+		return nil, nil, err
 	}
-	if request.IdempotencyKey != "" {
-		t.byKey[request.IdempotencyKey] = &keyedRequest{Request: *request, settled: make(chan struct{})}
+	r = &request{
+		Lease: Lease{ID: t.ids.next(), State: Waiting, Locks: make([]Locked, len(asking.Locks)), Options: asking.Options, Asked: asked},
+		wants: asking.Locks, holdings: make([]*holding, len(asking.Locks)), answered: make(chan struct{}), ended: make(chan struct{}),
+		callers: []context.Context{caller}, abort: func(error) {},
 	}
-	return nil, nil
+	r.show(lock.Caller{Owner: r.Owner, Container: r.Container, Hold: r.Hold, Since: asked})
+	if t.requests[r.ID] = r; r.IdempotencyKey != "" {
+		t.byKey[r.IdempotencyKey] = r
+	}
+	return r, nil, nil
 }
 
-// occupy also has the connection that ctx belongs to charged for, since it may now wait.
-func (t *Table) occupy(ctx context.Context) error {
-	if t.open.Err() != nil {
+// retry joins an earlier request with the same key. It returns nothing if that ends in
+// a way that need not hold for the retry. The caller holds t.mu, which is let go for the wait.
+func (t *Table) retry(ctx, caller context.Context, first *request, asking *Request, asked time.Time) (*Lease, error) {
+	options := asking.Options
+	// A retry has less time left.
+	if options.Wait = first.Wait; options != first.Options || !slices.Equal(asking.Locks, first.wants) {
+		return nil, lock.Errorf(lock.ErrInvalid,
+			"Idempotency-Key %s belongs to a request with other options: repeat that request, or use a new key", asking.IdempotencyKey)
+	}
+	// The retry may come from a later run of the container, whose lease must not be freed for the crash of the first.
+	shown := first.caller()
+	shown.Asked = asked
+	first.show(shown)
+
+	if first.State == Held {
+		first.connections++
+	} else if err := t.awaitAnswer(ctx, caller, first); err != nil {
+		return nil, err
+	}
+	if t.validFor(first) == 0 {
+		return nil, first.failure
+	}
+	return t.promise(first), nil
+}
+
+// awaitAnswer makes a retry one of a waiting request's callers. The caller holds t.mu, which is let go for the wait.
+func (t *Table) awaitAnswer(ctx, caller context.Context, r *request) error {
+	if err := t.occupy(caller); err != nil {
+		return err
+	}
+	r.callers = append(r.callers, caller)
+	t.mu.Unlock()
+	select {
+	case <-r.answered:
+	case <-caller.Done():
+	case <-ctx.Done():
+	}
+	t.mu.Lock()
+	if t.occupied--; r.State != Waiting {
+		return nil
+	}
+	at := slices.Index(r.callers, caller)
+	r.callers = slices.Delete(r.callers, at, at+1)
+	t.review(r)
+	return cmp.Or(t.catalog.Reachable(), lock.Errorf(lock.ErrBusy, "the first request with this Idempotency-Key is still waiting"))
+}
+
+// occupy also has the caller's connection charged for, since it may now wait.
+func (t *Table) occupy(caller context.Context) error {
+	if t.closed {
 		return errClosed
 	}
 	if t.occupied >= Capacity {
 		return lock.Errorf(lock.ErrTooMany, "this sidecar already has %d leases and waiters: release some first. GET /v1/leases lists them", Capacity)
 	}
-	if err := budget.Park(ctx); err != nil {
+	if err := budget.Park(caller); err != nil {
 		return err
 	}
 	t.occupied++
@@ -83,42 +105,15 @@ const (
 	textFactor = 12
 )
 
-// charge admits the claims of a request together, before any is queued for. The caller releases the charge.
-func (t *Table) charge(request *Request, claims []lock.Claim) (lock.Charge, error) {
-	cost := budget.Cost{Memory: leaseMemory + (len(claims)-1)*furtherLockMemory}
-	for _, claim := range claims {
-		cost.Memory += textFactor * (len(claim.Key) + len(request.Owner) + len(request.Container))
-		if request.Reenter == "" && claim.Lock.PathBytes != nil {
-			cost.Paths += claim.Lock.PathBytes(claim.Key, claim.Permits)
-		}
+// charge admits all of a request's locks together, before any is queued for. The caller holds t.mu.
+func (t *Table) charge(r *request, pathBytes int) error {
+	cost := budget.Cost{Memory: leaseMemory + (len(r.wants)-1)*furtherLockMemory + 2*pathBytes, Paths: pathBytes}
+	for _, want := range r.wants {
+		cost.Memory += textFactor * (len(want.Key) + len(r.Owner) + len(r.Container))
 	}
-	cost.Memory += 2 * cost.Paths
 	charge, err := t.budget.Take(cost)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		r.charge = charge
 	}
-	for i := range claims {
-		claims[i].Charge = charge
-	}
-	return charge, nil
-}
-
-// deliver completes an admitted request. The caller holds t.mu.
-func (t *Table) deliver(e *entry) *Lease {
-	if keyed := t.byKey[e.IdempotencyKey]; keyed != nil {
-		keyed.entry = e
-		close(keyed.settled)
-	}
-	e.tethers++
-	return new(t.promise(e))
-}
-
-func (t *Table) withdraw(request *Request) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.occupied--
-	if keyed := t.byKey[request.IdempotencyKey]; keyed != nil {
-		delete(t.byKey, request.IdempotencyKey)
-		close(keyed.settled)
-	}
+	return err
 }

@@ -51,15 +51,24 @@ func newCluster() *cluster {
 }
 
 func (c *cluster) newTable(pod string) *lease.Table {
-	return lease.NewTable(recordingStore{c.locks.Store(lock.Pod{Namespace: "default", Name: pod}), c}, budget.New(budget.DefaultMemoryLimit), pod, slog.New(slog.DiscardHandler))
+	store := c.locks.Store(lock.Pod{Namespace: "default", Name: pod})
+	return newTable(store, recordingStore{store, c}, pod)
+}
+
+func newTable(catalog lock.Catalog, queue lock.Queue, pod string) *lease.Table {
+	return lease.NewTable(catalog, queue, budget.New(budget.DefaultMemoryLimit), pod, slog.New(slog.DiscardHandler))
+}
+
+func revoke(table *lease.Table, id, reason string) {
+	table.Revoke(reason, func(held string, _ lease.Want) bool { return held == id })
 }
 
 func (c *cluster) occupancy(place lease.Want) lock.Occupancy {
-	occupancy, err := c.locks.Store(lock.Pod{Namespace: "default"}).Occupancy(context.Background(), place.Ref, place.Key)
+	sample, err := c.locks.Store(lock.Pod{Namespace: "default"}).Survey(context.Background(), &lock.Definition{Ref: place.Ref}, place.Key)
 	if err != nil {
 		panic(err)
 	}
-	return occupancy
+	return sample.Occupancy()
 }
 
 func (c *cluster) newestGrant(place lease.Want) lock.Grant {
@@ -83,12 +92,12 @@ func (c *cluster) findGrant(matches func(placedGrant) bool) lock.Grant {
 }
 
 type recordingStore struct {
-	lock.Store
+	lock.Queue
 	cluster *cluster
 }
 
 func (s recordingStore) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
-	grant, err := s.Store.Acquire(ctx, claim)
+	grant, err := s.Queue.Acquire(ctx, claim)
 	if err == nil {
 		s.cluster.mu.Lock()
 		defer s.cluster.mu.Unlock()

@@ -1,5 +1,5 @@
-// Package lease keeps this pod's leases: their ids, re-entry, time limits and
-// multi-locks. It knows no particular store, and no HTTP.
+// Package lease owns each of this pod's requests, from its admission to its end: the wait, retries, multi-locks,
+// re-entry and time limits. It knows no particular store, and no HTTP.
 package lease
 
 import (
@@ -40,12 +40,14 @@ type Request struct {
 	Options
 }
 
-// State is how a lease stands. One that is not Held never changes again.
+// State is how a request stands. Callers see only Held, Released and Lost.
 type State string
 
-// The states of a lease.
+// The states of a request. The last three never change.
 const (
+	Waiting  State = "waiting"
 	Held     State = "held"
+	Refused  State = "refused"
 	Released State = "released"
 	Lost     State = "lost"
 )

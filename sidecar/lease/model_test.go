@@ -21,6 +21,8 @@ type record struct {
 	request lease.Request
 	// expires is when its ttl runs out, and promised the furthest that its holder was told to count on.
 	expires, promised time.Time
+	// asked is when it was last asked for, and lastCall when it was last asked about.
+	asked, lastCall time.Time
 	// keepsLocks outlasts a loss.
 	keepsLocks  bool
 	connections int
@@ -32,7 +34,7 @@ func (r *record) tell() time.Duration {
 	if r.TTL != 0 {
 		validFor = min(validFor, time.Until(r.expires))
 	}
-	r.promised = time.Now().Add(validFor)
+	r.promised, r.lastCall = time.Now().Add(validFor), time.Now()
 	return validFor
 }
 
@@ -51,6 +53,16 @@ func (r *record) errorFor(pod int) error {
 		return lock.ErrLost
 	}
 	return nil
+}
+
+// crash takes what a container had asked for by then. The locks pass on at once unless someone has been told of them since.
+func (m *model) crash(pod int, container string, at time.Time) {
+	for _, r := range m.records {
+		if r.pod == pod && r.Container == container && !r.Hold && r.asked.Before(at) {
+			r.lose()
+			r.keepsLocks = r.keepsLocks && !r.lastCall.Before(at)
+		}
+	}
 }
 
 func (m *model) catchUp() {

@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"slices"
 	"time"
 )
 
@@ -24,23 +23,3 @@ const (
 	// ByRevocation is a forced release, the death of the holder's container, or the sidecar's shutdown.
 	ByRevocation Ending = "revocation"
 )
-
-// ending is called as the entry ends.
-func (e *entry) ending() Ending {
-	switch {
-	case e.State == Released:
-		return ByRelease
-	case e.TTL != 0 && time.Until(e.expires) <= 0:
-		return ByTTL
-	case slices.ContainsFunc(e.holdings, func(h *holding) bool { return h.grant.ValidFor() == 0 }):
-		return ByStore
-	}
-	return ByRevocation
-}
-
-// Occupied counts the held leases and the waiting requests, which together may reach Capacity.
-func (t *Table) Occupied() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.occupied
-}

@@ -56,15 +56,16 @@ func drawWant(t *rapid.T, place lease.Want) lease.Want {
 
 func drawOptions(t *rapid.T) lease.Options {
 	return lease.Options{
-		TTL:  rapid.SampledFrom([]time.Duration{0, validity / 2, 2 * validity}).Draw(t, "ttl"),
-		Hold: rapid.Bool().Draw(t, "hold"),
+		TTL:       rapid.SampledFrom([]time.Duration{0, validity / 2, 2 * validity}).Draw(t, "ttl"),
+		Hold:      rapid.Bool().Draw(t, "hold"),
+		Container: rapid.SampledFrom([]string{"app", "helper"}).Draw(t, "container"),
 	}
 }
 
 // drawRecord favors recent leases, and now and then asks the wrong pod.
 func (m *machine) drawRecord(t *rapid.T) (r *record, pod int) {
 	if len(m.records) == 0 {
-		m.acquire(t, 0, lease.Request{Locks: []lease.Want{drawWant(t, places[0])}})
+		m.acquire(t, 0, lease.Request{Locks: []lease.Want{drawWant(t, places[0])}, Options: lease.Options{Container: "app"}})
 	}
 	r = m.records[len(m.records)-1-rapid.IntRange(0, len(m.records)-1).Draw(t, "age")]
 	if rapid.IntRange(0, 9).Draw(t, "stray") == 5 {
@@ -93,7 +94,7 @@ func (m *machine) record(t *rapid.T, pod int, request lease.Request, got lease.L
 	if slices.ContainsFunc(m.records, func(r *record) bool { return r.ID == got.ID }) {
 		t.Fatalf("id %s was given before", got.ID)
 	}
-	r := &record{pod: pod, request: request, expires: time.Now().Add(request.TTL), keepsLocks: true, connections: 1}
+	r := &record{pod: pod, request: request, expires: time.Now().Add(request.TTL), keepsLocks: true, asked: time.Now(), connections: 1}
 	r.ID, r.State, r.Options = got.ID, lease.Held, request.Options
 	for i, want := range request.Locks {
 		r.Locks = append(r.Locks, lease.Locked{Want: want, Token: token(i)})
@@ -113,6 +114,7 @@ func (m *machine) acquire(t *rapid.T, pod int, request lease.Request) {
 		expect(t, err, nil)
 		expectLease(t, *got, first)
 		first.connections++
+		first.asked = time.Now()
 	default:
 		expect(t, err, lock.ErrInvalid)
 	}
@@ -142,6 +144,8 @@ func (m *machine) Reenter(t *rapid.T) {
 	token, want := outer.reenter(request.Locks[0])
 	if outer.errorFor(pod) != nil {
 		want = outer.errorFor(pod)
+	} else {
+		outer.lastCall = time.Now()
 	}
 	if expect(t, err, want) {
 		m.record(t, pod, request, *got, func(int) int64 { return token })
@@ -201,12 +205,13 @@ func (m *machine) TakeAway(t *rapid.T) {
 	r, _ := m.drawRecord(t)
 	switch by := rapid.SampledFrom([]string{"an admin", "a crash", "the store"}).Draw(t, "by"); by {
 	case "an admin":
-		m.tables[r.pod].Revoke(r.ID, by)
+		revoke(m.tables[r.pod], r.ID, by)
 		r.lose()
 	case "a crash":
-		m.tables[r.pod].Reclaim(r.ID, by)
-		r.lose()
-		r.keepsLocks = false
+		crashed := rapid.SampledFrom([]time.Time{r.asked, time.Now()}).Draw(t, "after").Add(1)
+		containers := lock.Containers{{Name: r.Container, DeadBefore: crashed}, {Name: "app"}, {Name: "helper"}}
+		m.tables[r.pod].Reclaim(containers)
+		m.crash(r.pod, r.Container, crashed)
 	default:
 		m.revoked[r.Locks[0].Token] = true
 		m.revokeGrant(r.Locks[0].Token)

@@ -21,63 +21,75 @@ const (
 
 var errClosed = lock.Errorf(lock.ErrUnavailable, "the sidecar is shutting down")
 
-// Table is one pod's leases.
+// Table is one pod's requests.
 type Table struct {
 	// Observer, if any, must be set before the first request.
 	Observer Observer
 
-	store  lock.Store
-	budget *budget.Budget
-	ids    ids
-	log    *slog.Logger
-	// open ends at Close.
-	open  context.Context
-	close context.CancelFunc
+	catalog lock.Catalog
+	queue   lock.Queue
+	budget  *budget.Budget
+	ids     ids
+	log     *slog.Logger
 
-	mu sync.Mutex
-	// entries has the held leases, and the lost ones that have yet to let go of their locks.
-	entries map[string]*entry
+	mu     sync.Mutex
+	closed bool
+	// requests has those that wait or hold, and the lost ones that have yet to let go of their locks.
+	requests map[string]*request
+	// byKey has the first two kinds, by their idempotency keys.
+	byKey    map[string]*request
+	followed map[lock.Ref]*followedLock
 	// whyLost has the reason for each lost lease that is remembered. Their ids are in lost, oldest first.
 	whyLost map[string]string
 	lost    []string
-	// occupied counts the held leases and the requests in progress.
+	// occupied counts the held leases, and the requests and retries that wait.
 	occupied int
-	byKey    map[string]*keyedRequest
 }
 
 // NewTable returns an empty table. The name of the sidecar must be the same after a restart, and unlike any other's.
-func NewTable(store lock.Store, within *budget.Budget, sidecar string, log *slog.Logger) *Table {
-	t := &Table{
-		store: store, budget: within, ids: newIDs(sidecar), log: log,
-		entries: map[string]*entry{}, whyLost: map[string]string{}, byKey: map[string]*keyedRequest{},
+func NewTable(catalog lock.Catalog, queue lock.Queue, within *budget.Budget, sidecar string, log *slog.Logger) *Table {
+	return &Table{
+		catalog: catalog, queue: queue, budget: within, ids: newIDs(sidecar), log: log,
+		requests: map[string]*request{}, byKey: map[string]*request{}, followed: map[lock.Ref]*followedLock{}, whyLost: map[string]string{},
 	}
-	t.open, t.close = context.WithCancel(context.Background())
-	return t
 }
 
 // Get returns a held lease, or fails with ErrLost or ErrUnknownLease.
 func (t *Table) Get(id string) (Lease, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e, err := t.held(id)
+	r, err := t.held(id)
 	if err != nil {
 		return Lease{}, err
 	}
-	return t.promise(e), nil
+	return *t.promise(r), nil
 }
 
 // List returns the held leases, oldest first.
 func (t *Table) List() []Lease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	leases := make([]Lease, 0, len(t.entries))
-	for _, e := range t.entries {
-		if lease := t.promise(e); lease.State == Held {
-			leases = append(leases, lease)
+	leases, now := make([]Lease, 0, len(t.requests)), time.Now()
+	for _, r := range t.requests {
+		if t.validFor(r) > 0 {
+			r.lastCall = now
+			leases = append(leases, *t.promise(r))
 		}
 	}
 	slices.SortFunc(leases, func(a, b Lease) int { return a.Granted.Compare(b.Granted) })
 	return leases
+}
+
+// Peek returns the held leases in no order, and counts the requests that wait. Unlike List, it promises no one further time.
+func (t *Table) Peek() (held []Lease, waiting int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range t.requests {
+		if r.State == Held {
+			held = append(held, r.Lease)
+		}
+	}
+	return held, t.occupied - len(held)
 }
 
 // Watch follows a lease to its end, which may be past.
@@ -92,14 +104,14 @@ type Watch struct {
 func (t *Table) Watch(id string) (Watch, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e, err := t.held(id)
+	r, err := t.held(id)
 	if err != nil {
 		return Watch{}, err
 	}
-	return Watch{Ended: e.ended, Now: func() *Lease {
+	return Watch{Ended: r.ended, Now: func() *Lease {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		return new(t.promise(e))
+		return t.promise(r)
 	}}, nil
 }
 
@@ -107,32 +119,30 @@ func (t *Table) Watch(id string) (Watch, error) {
 func (t *Table) Renew(id string) (Lease, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e, err := t.held(id)
+	r, err := t.held(id)
 	if err != nil {
 		return Lease{}, err
 	}
-	t.restartTTL(e)
-	return t.promise(e), nil
+	t.restartTTL(r)
+	return *t.promise(r), nil
 }
 
 // Release ends a lease. It fails with ErrLost if the lease had been lost, and
 // with ErrUnavailable if the store has yet to confirm what will complete later.
 func (t *Table) Release(id string) error {
 	t.mu.Lock()
-	e, err := t.held(id)
+	r, err := t.held(id)
 	if err == nil {
-		t.end(e, Released, "")
+		t.end(r, Released, ByRelease)
 	}
 	var steps []step
-	if e != nil {
+	if r != nil {
 		// The holder of a lost lease has stopped too, so what was kept for it can go.
-		steps = t.letGo(e)
+		steps = t.remove(r)
 	}
 	t.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(context.Background(), StoreTimeout)
-	defer cancel()
-	storeErr := run(ctx, steps)
+	storeErr := run(context.Background(), steps)
 	if err != nil {
 		return err
 	}
@@ -147,64 +157,32 @@ func (t *Table) Release(id string) error {
 func (t *Table) Untether(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e := t.entries[id]; e != nil && e.State == Held {
-		if e.tethers--; e.tethers == 0 {
-			t.end(e, Released, "")
-			runInBackground(t.letGo(e))
+	if r := t.requests[id]; r != nil && r.State == Held {
+		if r.connections--; r.connections == 0 {
+			t.end(r, Released, ByRelease)
+			runInBackground(t.remove(r))
 		}
 	}
 }
 
-// Revoke takes a lease from a holder that may be alive. It is lost at once, and
-// its locks pass on when it is released or the time that it was promised runs out.
-func (t *Table) Revoke(id, reason string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if e := t.entries[id]; e != nil {
-		t.lose(e, reason)
-	}
-}
-
-// Reclaim takes a lease from a holder that is known to be dead, and frees its locks now.
-func (t *Table) Reclaim(id, reason string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if e := t.entries[id]; e != nil {
-		t.lose(e, reason)
-		runInBackground(t.letGo(e))
-	}
-}
-
-// Close fails the waiters and tells the holders that their leases are lost. It
-// frees nothing, because they may be at work still: the locks go with the session.
-func (t *Table) Close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.close()
-	for _, e := range t.entries {
-		if e.State == Held {
-			t.end(e, Lost, "the sidecar shut down")
-		}
-	}
-}
-
-// held finds a lease. It returns a lost one too, with its error, until that has let go. The caller holds t.mu.
-func (t *Table) held(id string) (*entry, error) {
-	e := t.entries[id]
+// held finds a lease for a caller. It returns a lost one too, with its error, until that has let go. The caller holds t.mu.
+func (t *Table) held(id string) (*request, error) {
+	r := t.requests[id]
 	reason, lost := t.whyLost[id]
 	switch {
 	case lost:
-		return e, lostError(id, reason)
-	case e == nil && t.ids.fromEarlierRun(id):
+		return r, lostError(id, reason)
+	case r == nil && t.ids.fromEarlierRun(id):
 		return nil, lostError(id, "the sidecar restarted")
-	case e == nil && !idShape.MatchString(id):
+	case r == nil && !idShape.MatchString(id):
 		return nil, lock.Errorf(lock.ErrUnknownLease, "%.80q is not a lease's id: give the one that the acquire returned. GET /v1/leases lists this pod's", id)
-	case e == nil:
+	case r == nil || r.State == Waiting:
 		return nil, lock.Errorf(lock.ErrUnknownLease, "this sidecar has no lease %.80q: it was released already, or another pod took it", id)
-	case t.validFor(e) == 0:
-		return e, lostError(id, e.Reason)
+	case t.validFor(r) == 0:
+		return r, lostError(id, r.Reason)
 	}
-	return e, nil
+	r.lastCall = time.Now()
+	return r, nil
 }
 
 func lostError(id, reason string) error {

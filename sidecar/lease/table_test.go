@@ -10,6 +10,7 @@ import (
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/sidecar/lease"
+	"github.com/zklease/zklease/sidecar/turns"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -118,7 +119,7 @@ func TestAMultiLockFailsIfAnEarlyLockIsDeleted(t *testing.T) {
 		table := c.newTable("a")
 		late := mustAcquire(t, table, "reentrant")
 		waiter := queue(t.Context(), table, request("mutex", "reentrant"))
-		c.locks.Delete(ref("mutex"))
+		c.locks.Close(ref("mutex"), "")
 		testbed.Must(t, table.Release(late.ID))
 		wantError(t, (<-waiter).err, lock.ErrDeleted)
 		c.wantUse(t, "reentrant", 0, 0)
@@ -164,7 +165,7 @@ func TestAWatchProlongsWhatARevokedHolderWasPromised(t *testing.T) {
 		time.Sleep(time.Minute)
 		promised := time.Now().Add(watch.Now().ValidFor)
 
-		table.Revoke(held.ID, "an admin took it")
+		revoke(table, held.ID, "an admin took it")
 		<-watch.Ended
 		if last := watch.Now(); last.State != lease.Lost || last.Reason != "an admin took it" || last.ValidFor != 0 {
 			t.Errorf("got %+v", last)
@@ -186,6 +187,58 @@ func TestAMultiLockIsNotGrantedOnASemaphoreThatWasPausedMeanwhile(t *testing.T) 
 		testbed.Must(t, c.locks.Declare(lock.Definition{Ref: ref("semaphore"), Type: lock.Semaphore}))
 		testbed.Must(t, table.Release(held.ID))
 		wantError(t, (<-outcome).err, lock.ErrBusy)
+	})
+}
+
+func TestARiderIsNotGivenThePermitOfASemaphoreThatWasPaused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster()
+		store := c.locks.Store(lock.Pod{Namespace: "default"})
+		table := newTable(store, turns.New(store), "a")
+		// Brief holds make riding worthwhile.
+		testbed.Must(t, table.Release(mustAcquire(t, table, "semaphore").ID))
+		held := mustAcquire(t, table, "semaphore")
+		queue(t.Context(), table, request("semaphore"))
+		c.wantUse(t, "semaphore", 1, 1)
+		testbed.Must(t, c.locks.Declare(lock.Definition{Ref: ref("semaphore"), Type: lock.Semaphore}))
+		testbed.Must(t, table.Release(held.ID))
+		c.wantUse(t, "semaphore", 0, 1)
+	})
+}
+
+func TestARetryKeepsItsOwnDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table := newCluster().newTable("a")
+		mustAcquire(t, table, "mutex")
+		began := time.Now()
+		ask := func(wait time.Duration) <-chan outcome {
+			keyed := request("mutex")
+			keyed.IdempotencyKey, keyed.Wait = "key", wait
+			return queue(t.Context(), table, keyed)
+		}
+		first, shorter, longer := ask(time.Minute), ask(10*time.Second), ask(time.Hour)
+		for i, want := range []time.Duration{10 * time.Second, time.Minute, time.Hour} {
+			wantError(t, (<-[]<-chan outcome{shorter, first, longer}[i]).err, lock.ErrBusy)
+			if waited := time.Since(began); waited < want || waited > want+250*time.Millisecond {
+				t.Errorf("wait=%v was answered after %v", want, waited)
+			}
+		}
+	})
+}
+
+func TestStatusNamesWhoeverHoldsNow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster()
+		table, again := c.newTable("a"), request("reentrant")
+		outer := mustAcquire(t, table, "reentrant")
+		again.Reenter, again.Owner, again.IdempotencyKey = outer.ID, "inner", "key"
+		testbed.Must(t, (<-queue(t.Context(), table, again)).err)
+		testbed.Must(t, table.Release(outer.ID))
+		time.Sleep(time.Second)
+		testbed.Must(t, (<-queue(t.Context(), table, again)).err)
+		if holder := c.occupancy(again.Locks[0]).Holders[0]; holder.Owner != "inner" || !holder.Asked.Equal(time.Now()) {
+			t.Fatalf("the holder is %+v", holder)
+		}
 	})
 }
 
@@ -219,7 +272,7 @@ func TestOnlySoManyLostLeasesAreRemembered(t *testing.T) {
 	var ids []string
 	for range lease.Capacity + 1 {
 		ids = append(ids, mustAcquire(t, table, "mutex").ID)
-		table.Reclaim(ids[len(ids)-1], "its container crashed")
+		table.Reclaim(lock.Containers{{Name: "app", DeadBefore: time.Now().Add(time.Second)}})
 	}
 	wantError(t, table.Release(ids[0]), lock.ErrUnknownLease)
 	wantError(t, table.Release(ids[1]), lock.ErrLost)

@@ -14,6 +14,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/sidecar/lease"
@@ -24,13 +25,13 @@ const retryDelay = time.Second
 
 // Run keeps a mailbox in each of the keeper's sessions, and acts on its mail, until ctx ends.
 func Run(ctx context.Context, keeper *zksession.Keeper, pod lock.Pod, leases *lease.Table, log *slog.Logger) {
-	r := reader{pod: pod, leases: leases}
+	r := Reader{Leases: leases}
 	for warned := false; ctx.Err() == nil; {
 		session, err := keeper.Await(ctx)
 		if err != nil {
 			return
 		}
-		err = r.follow(ctx, session)
+		err = r.follow(ctx, session, pod)
 		if errors.Is(err, zksession.ErrEnded) {
 			continue
 		}
@@ -38,26 +39,23 @@ func Run(ctx context.Context, keeper *zksession.Keeper, pod lock.Pod, leases *le
 			warned = true
 			log.Warn("cannot keep a mailbox, so forced releases and news of crashes will not arrive", "error", err)
 		}
-		select {
-		case <-time.After(retryDelay):
-		case <-ctx.Done():
-		}
+		timing.Pause(ctx, retryDelay)
 	}
 }
 
-type reader struct {
-	pod    lock.Pod
-	leases *lease.Table
-	// obeyed are the recalls of the last mail.
+// Reader passes one pod's mail on to its lease table.
+type Reader struct {
+	Leases *lease.Table
+	// obeyed are the forced releases of the last mail.
 	obeyed []zkformat.ForcedRelease
 }
 
-func (r *reader) follow(ctx context.Context, session *zksession.Session) error {
-	acl, err := awaitACL(ctx, session, zkformat.MailboxesDir(r.pod.Namespace))
+func (r *Reader) follow(ctx context.Context, session *zksession.Session, pod lock.Pod) error {
+	acl, err := awaitACL(ctx, session, zkformat.MailboxesDir(pod.Namespace))
 	if err != nil || acl == nil {
 		return err
 	}
-	node := zkformat.MailboxPath(r.pod, session.ID())
+	node := zkformat.MailboxPath(pod, session.ID())
 	if _, _, err := session.WriteSurely(zksession.Create(node, nil, acl, zk.FlagEphemeral)); err != nil && !errors.Is(err, zk.ErrNodeExists) {
 		return err
 	}
@@ -66,7 +64,7 @@ func (r *reader) follow(ctx context.Context, session *zksession.Session) error {
 		if err != nil {
 			return err
 		}
-		r.read(zkformat.DecodeMail(data))
+		r.Read(zkformat.DecodeMail(data))
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -93,18 +91,15 @@ func awaitACL(ctx context.Context, session *zksession.Session, dir string) ([]zk
 	}
 }
 
-func (r *reader) read(mail zkformat.Mail) {
-	recalls := slices.DeleteFunc(slices.Clone(mail.ForcedReleases), func(recall zkformat.ForcedRelease) bool { return slices.Contains(r.obeyed, recall) })
-	r.obeyed = mail.ForcedReleases
-	for _, held := range r.leases.Peek() {
-		// A connection that is still open is better evidence than the kubelet's.
-		if verdict := mail.Containers.Judge(held.Container, held.Asked); verdict.Dead && !held.Hold {
-			r.leases.Reclaim(held.ID, verdict.Why)
-		}
-		for _, recall := range recalls {
-			if slices.ContainsFunc(held.Locks, func(part lease.Locked) bool { return part.Ref == recall.Lock && part.Key == recall.Key }) {
-				r.leases.Revoke(held.ID, cmp.Or(recall.By, "an admin")+" forced its release")
-			}
+// Read acts on what a mailbox holds now.
+func (r *Reader) Read(mail zkformat.Mail) {
+	r.Leases.Reclaim(mail.Containers)
+	for _, order := range mail.ForcedReleases {
+		if !slices.Contains(r.obeyed, order) {
+			r.Leases.Revoke(cmp.Or(order.By, "an admin")+" forced its release", func(_ string, held lease.Want) bool {
+				return held.Ref == order.Lock && held.Key == order.Key
+			})
 		}
 	}
+	r.obeyed = mail.ForcedReleases
 }

@@ -46,7 +46,7 @@ type series struct {
 }
 
 // Observe starts to measure a table, and returns the handler of /metrics.
-func Observe(leases *lease.Table, store lock.Store) http.Handler {
+func Observe(leases *lease.Table, catalog lock.Catalog) http.Handler {
 	registry := prometheus.NewRegistry()
 	factory := promauto.With(registry)
 	counter := func(name, help, label string) *prometheus.CounterVec {
@@ -64,7 +64,7 @@ func Observe(leases *lease.Table, store lock.Store) http.Handler {
 		locks:    map[lock.Ref]*series{},
 	}
 	o.rest = o.newSeries(lock.Ref{})
-	registry.MustRegister(sample{o, leases, store}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(sample{o, leases, catalog}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	leases.Observer = o
 	// A compressor would take more memory than all the rest.
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 2})

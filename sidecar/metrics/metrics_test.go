@@ -31,7 +31,7 @@ func newPod(t testing.TB, names ...string) pod {
 		testbed.Must(t, locks.Declare(lock.Definition{Ref: ref(name), Type: lock.Mutex, Keyed: true}))
 	}
 	store := locks.Store(lock.Pod{Namespace: "shop"})
-	table := lease.NewTable(store, budget.New(budget.DefaultMemoryLimit), "pod", slog.New(slog.DiscardHandler))
+	table := lease.NewTable(store, store, budget.New(budget.DefaultMemoryLimit), "pod", slog.New(slog.DiscardHandler))
 	return pod{table, Observe(table, store)}
 }
 
@@ -71,7 +71,8 @@ func TestMetricsFollowLeases(t *testing.T) {
 		p.shows(t, "waiting 1", `acquires_total{DB,outcome="abandoned"} 1`)
 		testbed.Must(t, p.Release(first.ID))
 		time.Sleep(5 * time.Second)
-		p.Reclaim(p.ask(t.Context(), "db", forever).ID, "its container died")
+		p.ask(t.Context(), "db", forever)
+		p.Reclaim(lock.Containers{{Name: "app", DeadBefore: time.Now().Add(time.Second)}})
 		text := p.shows(t, "waiting 0", `acquires_total{DB,outcome="granted"} 3`, "wait_seconds_sum{DB} 3", "hold_seconds_sum{DB} 7",
 			`leases_lost_total{cause="ttl",DB} 1`, `leases_lost_total{cause="revocation",DB} 1`)
 		if strings.Contains(text, "customer-7") || strings.Contains(text, prefix+"held") {

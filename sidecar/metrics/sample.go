@@ -14,7 +14,7 @@ import (
 type sample struct {
 	observer *observer
 	leases   *lease.Table
-	store    lock.Store
+	catalog  lock.Catalog
 }
 
 // Describe implements prometheus.Collector. Describing nothing leaves the checks to each scrape.
@@ -26,13 +26,13 @@ func (s sample) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, labels, nil), prometheus.GaugeValue, value, values...)
 	}
 	connected := 0.0
-	if s.store.Reachable() == nil {
+	if s.catalog.Reachable() == nil {
 		connected = 1
 	}
-	held := s.leases.Peek()
+	held, waiting := s.leases.Peek()
 	gauge("build_info", "The sidecar's version.", 1, []string{"version"}, version.Version)
 	gauge("zookeeper_connected", "1 while the sidecar has a ZooKeeper session, and a connection for it.", connected, nil)
-	gauge("waiting", "Requests that are waiting.", float64(max(s.leases.Occupied()-len(held), 0)), nil)
+	gauge("waiting", "Requests that are waiting.", float64(waiting), nil)
 
 	count, oldest := map[*series]float64{}, map[*series]time.Duration{}
 	for _, one := range held {

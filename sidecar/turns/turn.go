@@ -8,81 +8,103 @@ import (
 	"github.com/zklease/zklease/internal/lock"
 )
 
-// turn is one place in a store's queue and the callers that use it: readers
-// together, anyone else one after another. Its methods need store.mu held, unless they take it.
+// turn is one place in a lock's queue and the riders that use it: readers together, anyone
+// else one after another. Its methods need Queue.mu held, unless they take it.
+//
+// Only riders in holding have the lock, and there are none until the queue below has granted the place.
+// From then on a rider waits only while another holds, and the place is given back only when none does.
 type turn struct {
-	store  *Store
-	id     lineID
+	queue  *Queue
+	id     lockID
 	claim  lock.Claim
 	opened time.Time
+	state  state
 
 	cancel context.CancelFunc
-	// settled closes when the store has answered, with grant or err.
-	settled chan struct{}
-	grant   lock.Grant
-	err     error
+	// answered closes when the queue below has set grant or err.
+	answered chan struct{}
+	grant    lock.Grant
+	err      error
 
-	waiting, holding []*seat
+	waiting, holding []*rider
 	joined, served   int
-	// closed means that no one else may join, and ended that the place is being given back.
-	closed, ended bool
-	// downgradeOwed means that the holder is a reader now, and only riders keep the place a writer's.
-	downgradeOwed bool
-	linger        *time.Timer
-	// party is nil when it has changed since the store last asked.
-	party *lock.Party
+	linger           *time.Timer
+	// shown is nil when riders have come or gone since the queue below last asked.
+	shown *lock.Callers
 }
 
-// open seats the first caller and asks the store for the place.
-func (t *turn) open(now time.Time) *seat {
+// state says what a turn's place is doing. Riders can join only a queued or a granted one.
+type state int
+
+const (
+	// queued waits for the queue below, and givingUp has asked it to answer at once.
+	queued state = iota
+	givingUp
+	// granted holds the lock. With no rider, it lingers.
+	granted
+	// downgradeOwed has a holder that only reads now, but stays a writer's place for the riders behind.
+	downgradeOwed
+	downgraded
+	// ended was refused, or is being given back.
+	ended
+)
+
+// open asks the queue below for the place, and returns the first rider.
+func (t *turn) open(now time.Time) *rider {
+	first := t.claim
 	if t.claim.Deadline.Sub(now) >= sharedDeadlineFrom && !t.claim.Lock.Strict {
 		t.claim.Deadline = t.claim.Deadline.Add(window)
 	}
-	t.claim.Party = t.describe
-	t.settled = make(chan struct{})
 	// The place outlives the caller that opened it.
 	ctx, cancel := context.WithCancel(context.Background())
-	t.cancel = cancel
+	t.claim.Callers, t.answered, t.cancel = t.describe, make(chan struct{}), cancel
 	go func() {
 		defer cancel()
-		t.settle(t.store.Store.Acquire(ctx, t.claim))
+		t.answer(t.queue.Queue.Acquire(ctx, t.claim))
 	}()
-	return t.join(t.claim, now)
+	return t.join(&first, now)
 }
 
-func (t *turn) settle(grant lock.Grant, err error) {
-	t.store.mu.Lock()
-	defer t.store.mu.Unlock()
-	t.grant, t.err, t.cancel = grant, err, func() {}
-	close(t.settled)
+// answer takes Queue.mu.
+func (t *turn) answer(grant lock.Grant, err error) {
+	t.queue.mu.Lock()
+	defer t.queue.mu.Unlock()
+	t.grant, t.err, t.cancel = grant, err, nil
+	close(t.answered)
 	if err != nil {
-		t.closed = true
-		for _, seat := range t.waiting {
-			close(seat.called)
+		for _, r := range t.waiting {
+			close(r.called)
 		}
-		t.waiting = nil
+		t.state, t.waiting = ended, nil
 		return
 	}
+	t.state = granted
 	t.serve(time.Now())
 	t.endIfIdle()
 }
 
-func (t *turn) takesRiders(now time.Time) bool {
-	return !t.closed && now.Sub(t.opened) < window && t.joined < lock.TokensPerGrant
+func (t *turn) giveUp() {
+	t.state = givingUp
+	t.cancel()
 }
 
-func (t *turn) admits(claim lock.Claim, line *line, now time.Time) bool {
-	if claim.Lock.Strict || t.claim.Lock.IsOutdated() || claim.Permits != t.claim.Permits || !t.takesRiders(now) {
+func (t *turn) takesRiders(now time.Time) bool {
+	open := t.state == queued || t.state == granted && t.grant.Context().Err() == nil
+	return open && now.Sub(t.opened) < window && t.joined < lock.TokensPerGrant
+}
+
+func (t *turn) admits(claim *lock.Claim, recent *recentUse, now time.Time) bool {
+	if claim.Lock.Strict || claim.Lock != t.claim.Lock || claim.Permits != t.claim.Permits || !t.takesRiders(now) {
 		return false
 	}
-	if claim.Lock.Type == lock.Semaphore && !t.idle() && !line.briefHolds {
+	if claim.Lock.Type == lock.Semaphore && !t.idle() && !recent.briefHolds {
 		// Another permit would probably come sooner.
 		return false
 	}
-	if t.grant != nil {
+	if t.state == granted {
 		return true
 	}
-	// Until the grant, the store's verdict stands for every rider, so their deadlines must agree.
+	// Until the grant, one answer stands for every rider, so their deadlines must agree.
 	if claim.Deadline.IsZero() || t.claim.Deadline.IsZero() {
 		return claim.Deadline.Equal(t.claim.Deadline)
 	}
@@ -90,46 +112,43 @@ func (t *turn) admits(claim lock.Claim, line *line, now time.Time) bool {
 	return 0 <= early && early <= window
 }
 
-func (t *turn) join(claim lock.Claim, now time.Time) *seat {
-	seat := &seat{turn: t, caller: claim.Caller, called: make(chan struct{}), giveUp: claim.Deadline}
+func (t *turn) join(claim *lock.Claim, now time.Time) *rider {
+	r := &rider{turn: t, callers: claim.Callers, called: make(chan struct{}), giveUp: claim.Deadline}
 	patience := now.Add(permitPatience)
-	if t.grant == nil {
-		seat.giveUp, patience = t.claim.Deadline, now.Add(placePatience)
+	if t.state == queued {
+		r.giveUp, patience = t.claim.Deadline, now.Add(placePatience)
 	}
-	if claim.Lock.Type == lock.Semaphore && t.joined > 0 && (seat.giveUp.IsZero() || patience.Before(seat.giveUp)) {
-		seat.giveUp = patience
+	if claim.Lock.Type == lock.Semaphore && t.joined > 0 && (r.giveUp.IsZero() || patience.Before(r.giveUp)) {
+		r.giveUp = patience
 	}
 	t.joined++
-	t.waiting, t.party = append(t.waiting, seat), nil
+	t.waiting, t.shown = append(t.waiting, r), nil
 	t.serve(now)
-	return seat
+	return r
 }
 
 // serve gives the lock to whoever can have it now.
 func (t *turn) serve(now time.Time) {
-	for t.grant != nil && len(t.waiting) > 0 && (len(t.holding) == 0 || t.claim.Mode == lock.Read) {
-		seat := t.waiting[0]
-		t.waiting, t.holding = t.waiting[1:], append(t.holding, seat)
-		seat.number, seat.served = t.served, now
+	for t.state == granted && len(t.waiting) > 0 && (len(t.holding) == 0 || t.claim.Mode == lock.Read) {
+		r := t.waiting[0]
+		t.waiting, t.holding = t.waiting[1:], append(t.holding, r)
+		r.Grant, r.number, r.served = t.grant, t.served, now
 		t.served++
-		// Status shows whole seconds, so a short wait is not worth a write.
-		if now.Sub(seat.caller.Since) > time.Second {
-			seat.caller.Since, t.party = now, nil
-		}
-		t.store.line(t.id).lastActivity = now
-		close(seat.called)
+		t.queue.recentUse(t.id).lastActivity = now
+		close(r.called)
 	}
 }
 
-// vacate removes a holder, and reports whether the place must now be given back.
-func (t *turn) vacate(holder *seat) (release bool) {
-	now := time.Now()
-	line := t.store.line(t.id)
-	line.lastActivity, line.lastRelease, line.briefHolds = now, now, now.Sub(holder.served) < backToBack
-	t.holding = slices.DeleteFunc(t.holding, func(s *seat) bool { return s == holder })
-	t.party, t.downgradeOwed = nil, false
+// removeHolder reports whether the caller must now release the grant.
+func (t *turn) removeHolder(holder *rider) (release bool) {
+	now, recent := time.Now(), t.queue.recentUse(t.id)
+	recent.lastActivity, recent.lastRelease, recent.briefHolds = now, now, now.Sub(holder.served) < backToBack
+	t.holding, t.shown = slices.DeleteFunc(t.holding, func(r *rider) bool { return r == holder }), nil
+	if t.state == downgradeOwed {
+		t.state = granted
+	}
 	t.serve(now)
-	if !t.idle() || !t.claim.MayLinger || !t.takesRiders(now) || line.newest[t.claim.Mode] != t {
+	if !t.idle() || t.claim.LingersUntil.IsZero() || !t.takesRiders(now) || recent.newest[t.claim.Mode] != t {
 		return t.closeIfIdle()
 	}
 	if t.linger != nil {
@@ -137,37 +156,33 @@ func (t *turn) vacate(holder *seat) (release bool) {
 		return false
 	}
 	t.linger = time.AfterFunc(backToBack, func() {
-		t.store.mu.Lock()
-		defer t.store.mu.Unlock()
+		t.queue.mu.Lock()
+		defer t.queue.mu.Unlock()
 		t.endIfIdle()
 	})
 	return false
 }
 
-// unseat removes a caller that is still waiting.
-func (t *turn) unseat(waiter *seat) {
-	t.waiting, t.party = slices.DeleteFunc(t.waiting, func(s *seat) bool { return s == waiter }), nil
+func (t *turn) removeWaiter(waiter *rider) {
+	t.waiting, t.shown = slices.DeleteFunc(t.waiting, func(r *rider) bool { return r == waiter }), nil
 	switch {
 	case len(t.waiting) > 0:
-	case t.grant == nil:
-		t.closed = true
-		t.cancel()
-	case t.downgradeOwed:
-		t.downgradeOwed = false
+	case t.state == queued:
+		t.giveUp()
+	case t.state == downgradeOwed:
+		t.state = downgraded
 		go func() { _ = t.grant.Downgrade(context.Background()) }()
 	}
 }
 
-func (t *turn) idle() bool {
-	return t.grant != nil && !t.ended && len(t.holding) == 0 && len(t.waiting) == 0
-}
+func (t *turn) idle() bool { return t.grant != nil && t.state != ended && len(t.holding) == 0 }
 
 // closeIfIdle reports whether the caller must release the grant.
 func (t *turn) closeIfIdle() bool {
 	if !t.idle() {
 		return false
 	}
-	t.closed, t.ended = true, true
+	t.state = ended
 	return true
 }
 
@@ -177,32 +192,23 @@ func (t *turn) endIfIdle() {
 	}
 }
 
-// discard has no one to report to, and a store completes a release whatever happens.
+// discard has no one to report to, and a queue completes a release whatever happens.
 func (t *turn) discard() { _ = t.grant.Release(context.Background()) }
 
-// cancelIfOverdue makes a store that is late give its verdict now, for all riders. It takes store.mu.
-func (t *turn) cancelIfOverdue() {
-	t.store.mu.Lock()
-	defer t.store.mu.Unlock()
-	if deadline := t.claim.Deadline; t.grant == nil && !deadline.IsZero() && time.Now().After(deadline) {
-		t.closed = true
-		t.cancel()
-	}
-}
-
-// describe is the claim's Party. It takes store.mu.
-func (t *turn) describe() *lock.Party {
-	t.store.mu.Lock()
-	defer t.store.mu.Unlock()
-	if t.party == nil {
-		t.party = &lock.Party{}
-		for i, seat := range slices.Concat(t.holding, t.waiting) {
-			if i == 0 || t.claim.Mode == lock.Read {
-				t.party.Front = append(t.party.Front, seat.caller)
+// describe is the claim's Callers. It takes Queue.mu.
+func (t *turn) describe() *lock.Callers {
+	t.queue.mu.Lock()
+	defer t.queue.mu.Unlock()
+	changed := func(r *rider) bool { return r.shown != r.callers() }
+	if t.shown == nil || slices.ContainsFunc(t.holding, changed) || slices.ContainsFunc(t.waiting, changed) {
+		t.shown = &lock.Callers{}
+		for i, r := range slices.Concat(t.holding, t.waiting) {
+			if r.shown = r.callers(); i == 0 || t.claim.Mode == lock.Read {
+				t.shown.Front = append(t.shown.Front, r.shown.Front...)
 			} else {
-				t.party.Behind = append(t.party.Behind, seat.caller)
+				t.shown.Behind = append(t.shown.Behind, r.shown.Front...)
 			}
 		}
 	}
-	return t.party
+	return t.shown
 }

@@ -18,7 +18,7 @@ import (
 const (
 	// backToBack is the longest gap between callers that share a place, and how long an idle place lingers for the next.
 	backToBack = 2 * time.Millisecond
-	// window is how long a place takes on riders: under the 50 ms that is promised, as the place takes time to reach the store.
+	// window is how long a place takes on riders: under the 50 ms that is promised, as the place takes time to reach the queue.
 	window = 48 * time.Millisecond
 	// A semaphore's rider takes a place of its own if it is not served soon. It waits permitPatience
 	// for a permit that its pod has, since another might be idle, and placePatience for one that
@@ -30,47 +30,44 @@ const (
 	sweepInterval      = 100 * time.Millisecond
 )
 
-// Store is a lock.Store whose callers take turns.
-type Store struct {
-	lock.Store
+// Queue is a lock.Queue whose callers take turns.
+type Queue struct {
+	lock.Queue
 
-	// mu guards every line, turn and seat. It is never held across a call that waits.
+	// mu guards every recentUse, turn and rider. It is never held across a call that waits.
 	mu       sync.Mutex
-	lines    map[lineID]*line
+	recent   map[lockID]*recentUse
 	sweeping bool
 }
 
-type lineID struct {
+type lockID struct {
 	lock lock.Ref
 	key  string
 }
 
-// line is what the pod has lately done with one lock.
-type line struct {
+// recentUse is what the pod has lately done with one lock.
+type recentUse struct {
 	// newest is the turn that can be joined: a reader's, and anyone else's.
 	newest                    map[lock.Mode]*turn
 	lastActivity, lastRelease time.Time
 	briefHolds                bool
 }
 
-// New wraps a store.
-func New(store lock.Store) *Store {
-	return &Store{Store: store, lines: map[lineID]*line{}}
+// New wraps a queue.
+func New(queue lock.Queue) *Queue {
+	return &Queue{Queue: queue, recent: map[lockID]*recentUse{}}
 }
 
 // errGoAlone tells a rider that its turn cannot serve it.
 var errGoAlone = errors.New("the caller needs a place of its own")
 
-// Acquire implements lock.Store.
-func (s *Store) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
+// Acquire implements lock.Queue.
+func (q *Queue) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
 	for mayRide := true; ; mayRide = false {
-		if err := claim.Recheck(ctx, s.Store); err != nil {
-			return nil, err
-		}
-		seat := s.board(claim, mayRide)
-		err := seat.await(ctx, &claim)
+		rider := q.board(&claim, mayRide)
+		err := rider.await(ctx)
 		if err == nil {
-			return seat, nil
+			return rider, nil
 		}
 		if !errors.Is(err, errGoAlone) {
 			return nil, err
@@ -78,76 +75,78 @@ func (s *Store) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, erro
 	}
 }
 
-// board seats a caller on the pod's newest turn, or on a new one.
-func (s *Store) board(claim lock.Claim, mayRide bool) *seat {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// board puts a caller on the pod's newest turn, or on a new one.
+func (q *Queue) board(claim *lock.Claim, mayRide bool) *rider {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	now := time.Now()
-	id := lineID{claim.Lock.Ref, claim.Key}
-	line := s.line(id)
-	t := line.newest[claim.Mode]
-	rides := mayRide && t != nil && now.Sub(line.lastActivity) < backToBack && t.admits(claim, line, now)
-	line.lastActivity = now
+	id := lockID{claim.Lock.Ref, claim.Key}
+	recent := q.recentUse(id)
+	t := recent.newest[claim.Mode]
+	rides := mayRide && t != nil && now.Sub(recent.lastActivity) < backToBack && t.admits(claim, recent, now)
+	recent.lastActivity = now
 	if rides {
 		return t.join(claim, now)
 	}
 
 	// A lingering turn would only be in the new one's way.
-	for _, other := range line.newest {
+	for _, other := range recent.newest {
 		other.endIfIdle()
 	}
-	claim.MayLinger = !claim.Lock.Strict && now.Sub(line.lastRelease) < backToBack
-	t = &turn{store: s, id: id, claim: claim, opened: now}
-	line.newest[claim.Mode] = t
+	t = &turn{queue: q, id: id, claim: *claim, opened: now}
+	if !claim.Lock.Strict && now.Sub(recent.lastRelease) < backToBack {
+		t.claim.LingersUntil = now.Add(lock.MaxLinger)
+	}
+	recent.newest[claim.Mode] = t
 	return t.open(now)
 }
 
-func (s *Store) noteRelease(id lineID) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	line, now := s.line(id), time.Now()
-	line.lastActivity, line.lastRelease = now, now
+func (q *Queue) noteRelease(id lockID) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	recent, now := q.recentUse(id), time.Now()
+	recent.lastActivity, recent.lastRelease = now, now
 }
 
-// line returns a lock's line, which lasts only while it is in use.
-func (s *Store) line(id lineID) *line {
-	found := s.lines[id]
+// recentUse finds or makes a lock's record, which is dropped soon after its last use.
+func (q *Queue) recentUse(id lockID) *recentUse {
+	found := q.recent[id]
 	if found == nil {
-		found = &line{newest: map[lock.Mode]*turn{}}
-		s.lines[id] = found
-		if !s.sweeping {
-			s.sweeping = true
-			time.AfterFunc(sweepInterval, s.sweep)
+		found = &recentUse{newest: map[lock.Mode]*turn{}}
+		q.recent[id] = found
+		if !q.sweeping {
+			q.sweeping = true
+			time.AfterFunc(sweepInterval, q.sweep)
 		}
 	}
 	return found
 }
 
-func (s *Store) sweep() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for id, line := range s.lines {
-		if time.Since(line.lastActivity) > window {
-			delete(s.lines, id)
+func (q *Queue) sweep() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for id, recent := range q.recent {
+		if time.Since(recent.lastActivity) > window {
+			delete(q.recent, id)
 		}
 	}
-	if s.sweeping = len(s.lines) > 0; s.sweeping {
-		time.AfterFunc(sweepInterval, s.sweep)
+	if q.sweeping = len(q.recent) > 0; q.sweeping {
+		time.AfterFunc(sweepInterval, q.sweep)
 	}
 }
 
 // Flush releases the lingering locks now, for a sidecar that is about to exit.
-func (s *Store) Flush(ctx context.Context) {
+func (q *Queue) Flush(ctx context.Context) {
 	var idle []lock.Grant
-	s.mu.Lock()
-	for _, line := range s.lines {
-		for _, t := range line.newest {
+	q.mu.Lock()
+	for _, recent := range q.recent {
+		for _, t := range recent.newest {
 			if t.closeIfIdle() {
 				idle = append(idle, t.grant)
 			}
 		}
 	}
-	s.mu.Unlock()
+	q.mu.Unlock()
 	for _, grant := range idle {
 		// What fails here goes with the session.
 		_ = grant.Release(ctx)

@@ -109,18 +109,6 @@ func TestRidersKeepTheirOwnDeadlines(t *testing.T) {
 	})
 }
 
-func TestDeletionFailsRiders(t *testing.T) {
-	inBubble(t, lock.Definition{Type: lock.Mutex}, func(t *testing.T, w *world) {
-		pod := w.newPod()
-		holder, rider := pod.ask(lock.Claim{}), pod.ask(lock.Claim{})
-		w.locks.Delete(w.def.Ref)
-		w.settle()
-		if !errors.Is(rider.err, lock.ErrDeleted) || holder.grant.ValidFor() == 0 {
-			t.Fatalf("the rider got %v, and the holder has %v left", rider.err, holder.grant.ValidFor())
-		}
-	})
-}
-
 func TestReadersRideTogether(t *testing.T) {
 	inBubble(t, lock.Definition{Type: lock.ReadWrite}, func(_ *testing.T, w *world) {
 		pod := w.newPod()
@@ -163,19 +151,6 @@ func TestRiderDoesNotWaitForItsPodsPermitWhileAnotherIsIdle(t *testing.T) {
 		w.wantHolders(holder, try)
 		time.Sleep(20 * time.Millisecond)
 		w.wantHolders(holder, rider, try)
-	})
-}
-
-func TestPausedSemaphoreIsNotPassedOn(t *testing.T) {
-	inBubble(t, lock.Definition{Type: lock.Semaphore, Permits: 1}, func(_ *testing.T, w *world) {
-		pod, one := w.newPod(), lock.Claim{Permits: 1}
-		pod.ask(one).release()
-		holder := pod.ask(one)
-		pod.ask(one)
-		w.def.Permits = 0
-		w.declare()
-		holder.release()
-		w.wantHolders()
 	})
 }
 

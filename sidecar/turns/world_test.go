@@ -48,7 +48,7 @@ func (w *world) settle() {
 
 // countingStore counts the places that a pod takes.
 type countingStore struct {
-	lock.Store
+	*memstore.Store
 	places atomic.Int64
 	delay  time.Duration
 }
@@ -60,18 +60,18 @@ func (s *countingStore) Acquire(ctx context.Context, claim lock.Claim) (lock.Gra
 }
 
 type pod struct {
-	*turns.Store
+	*turns.Queue
 	world *world
 	below *countingStore
 }
 
 func (w *world) newPod() *pod {
 	below := &countingStore{Store: w.locks.Store(lock.Pod{Namespace: "default", Name: "pod"})}
-	return &pod{Store: turns.New(below), world: w, below: below}
+	return &pod{Queue: turns.New(below), world: w, below: below}
 }
 
 func (p *pod) definition() *lock.Definition {
-	def, err := p.Definition(p.world.Context(), p.world.def.Ref)
+	def, err := p.below.Definition(p.world.Context(), p.world.def.Ref)
 	if err != nil {
 		p.world.Fatal(err)
 	}
@@ -91,7 +91,8 @@ func (p *pod) ask(claim lock.Claim) *caller {
 	ctx, cancel := context.WithCancel(p.world.Context())
 	c := &caller{world: p.world, cancel: cancel}
 	p.world.callers = append(p.world.callers, c)
-	claim.Lock, claim.Caller.Since = p.definition(), time.Now()
+	callers := &lock.Callers{Front: []lock.Caller{{Since: time.Now()}}}
+	claim.Lock, claim.Callers = p.definition(), func() *lock.Callers { return callers }
 	go func() {
 		grant, err := p.Acquire(ctx, claim)
 		p.world.outcomes <- func() { c.grant, c.err = grant, err }

@@ -21,7 +21,7 @@ func TestDeletionFailsWaitersAndSparesTheHolder(t *testing.T) {
 	forEach(t, exclusive, func(w *world) {
 		lease := w.a.MustAcquire(w, it)
 		waiters := []*pending{w.queue(w.a), w.queue(w.b)}
-		w.must(w.backend.delete(w.ref(it)))
+		w.must(w.backend.close(w.ref(it), ""))
 		for _, waiter := range waiters {
 			waiter.refused("lock_deleted")
 		}

@@ -82,7 +82,7 @@ func TestAHangUpGivesBackTheLocksTakenSoFar(t *testing.T) {
 func TestSeveralLocksAreNotGrantedIfOneWasDeletedMeanwhile(t *testing.T) {
 	forEach(t, one(mutex), func(w *world) {
 		obstacle, both := w.queueForBoth()
-		w.must(w.backend.delete(w.ref(it)))
+		w.must(w.backend.close(w.ref(it), ""))
 		w.a.Release(w.Context(), obstacle.ID)
 		both.refused("lock_deleted")
 		w.isFree(w.c, "later")

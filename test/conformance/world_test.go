@@ -8,11 +8,14 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/sidecar"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -62,17 +65,23 @@ type world struct {
 
 type pod struct {
 	testbed.API
-	name string
+	name    string
+	metrics testbed.API
+	stop    func()
 }
 
 var namespaces atomic.Int64
 
 // forEach runs a test for each of the locks, on each store that serves its type.
 func forEach(t *testing.T, defs []lock.Definition, test func(w *world)) {
+	forEachWhere(t, defs, nil, test)
+}
+
+func forEachWhere(t *testing.T, defs []lock.Definition, suits func(backend, lock.Definition) bool, test func(w *world)) {
 	t.Parallel()
 	for name, backend := range backends {
 		for _, def := range defs {
-			if !backend.serves(def.Type) {
+			if !backend.serves(def.Type) || suits != nil && !suits(backend, def) {
 				continue
 			}
 			t.Run(name+"/"+string(def.Type), func(t *testing.T) {
@@ -102,17 +111,26 @@ func (w *world) declare(name string, def lock.Definition, sharedWith ...string) 
 }
 
 func (w *world) startPod(namespace, name string) *pod {
+	return w.startPodOn(w.backend, namespace, name)
+}
+
+func (w *world) startPodOn(b backend, namespace, name string) *pod {
 	listen, err := testbed.FreeAddr()
 	w.must(err)
-	ctx, stop := context.WithCancel(context.Background())
+	metrics, err := testbed.FreeAddr()
+	w.must(err)
+	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	log := slog.New(slog.NewTextHandler(w.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
-	go func() { stopped <- w.backend.serve(ctx, lock.Pod{Namespace: namespace, Name: name}, listen, log) }()
-	w.Cleanup(func() {
-		stop()
+	go func() {
+		stopped <- b.serve(ctx, sidecar.Config{Listen: listen, MetricsListen: metrics, Pod: lock.Pod{Namespace: namespace, Name: name}}, log)
+	}()
+	p := &pod{API: testbed.API{URL: "http://" + listen}, name: name, metrics: testbed.API{URL: "http://" + metrics}}
+	p.stop = sync.OnceFunc(func() {
+		cancel()
 		w.must(<-stopped)
 	})
-	p := &pod{testbed.API{URL: "http://" + listen}, name}
+	w.Cleanup(p.stop)
 	testbed.Eventually(w, func() error { return p.get("/v1/locks", new(any)) })
 	return p
 }
@@ -122,18 +140,33 @@ func (p *pod) get(path string, body any) error {
 	return cmp.Or(reply.Want(http.StatusOK), json.Unmarshal([]byte(reply.Body), body))
 }
 
+func (p *pod) releaseAll() error {
+	var held struct{ Leases []testbed.Lease }
+	err := p.get("/v1/leases", &held)
+	for _, lease := range held.Leases {
+		p.Release(context.Background(), lease.ID)
+	}
+	return err
+}
+
+// waiting counts the pod's waiting requests, with the retries that no queue shows.
+func (p *pod) waiting(t testing.TB) int {
+	t.Helper()
+	_, rest, _ := strings.Cut(p.metrics.Call(t.Context(), http.MethodGet, "/metrics", "").Body, "\nzklease_sidecar_waiting ")
+	var count int
+	_, err := fmt.Sscan(rest, &count)
+	testbed.Must(t, err)
+	return count
+}
+
 // checkNothingIsLeft releases what the test still holds. Whatever it did, every queue must then empty.
 func (w *world) checkNothingIsLeft() {
-	if w.Failed() {
+	if w.Failed() || w.pods == nil {
 		return
 	}
 	testbed.Eventually(w, func() error {
 		for _, p := range w.pods {
-			var held struct{ Leases []testbed.Lease }
-			w.must(p.get("/v1/leases", &held))
-			for _, lease := range held.Leases {
-				p.Release(context.Background(), lease.ID)
-			}
+			w.must(p.releaseAll())
 		}
 		var declared struct{ Locks []struct{ Name string } }
 		w.must(w.a.get("/v1/locks", &declared))
@@ -148,6 +181,7 @@ func (w *world) checkNothingIsLeft() {
 
 type status struct {
 	Permits          int
+	Fairness         string
 	Deleting         bool
 	Held, Waiting    int
 	Holders, Waiters []lock.Occupant

@@ -40,15 +40,15 @@ func TestStoreStartsAndReconnectsWhenEveryAddressChanges(t *testing.T) {
 		Connect: "zk-0.test.:" + port + ",zk-1.test.:" + port + ",never.test.:" + port, Timeout: longSession, TickTime: z.Tick,
 	})
 	testbed.Must(t, err)
-	store := zkstore.New(keeper, lock.Pod{Namespace: mutex.Namespace, Name: "pod"}, slog.New(slog.DiscardHandler))
+	catalog, queue := zkstore.New(keeper, lock.Pod{Namespace: mutex.Namespace, Name: "pod"}, slog.New(slog.DiscardHandler))
 	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
 	var running sync.WaitGroup
-	running.Go(func() { store.Run(ctx) })
+	running.Go(func() { queue.Run(ctx) })
 	defer running.Wait()
 	defer cancel()
-	definition, err := store.Definition(ctx, mutex)
+	definition, err := catalog.Definition(ctx, mutex)
 	testbed.Must(t, err)
-	grant, err := store.Acquire(ctx, lock.Claim{Lock: definition})
+	grant, err := queue.Acquire(ctx, lock.Claim{Lock: definition, Callers: func() *lock.Callers { return &lock.Callers{} }})
 	testbed.Must(t, err)
 
 	names.Delete("zk-0.test.")

@@ -15,6 +15,14 @@ import (
 type API struct {
 	// URL is the sidecar's base, such as "http://127.0.0.1:7070".
 	URL string
+
+	key string
+}
+
+// WithKey returns an API whose calls carry an Idempotency-Key.
+func (a API) WithKey(key string) API {
+	a.key = key
+	return a
 }
 
 var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
@@ -93,6 +101,9 @@ func (a API) Open(ctx context.Context, method, path, body string) (*http.Respons
 	}
 	if body != "" {
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	}
+	if a.key != "" {
+		request.Header.Set("Idempotency-Key", a.key)
 	}
 	return httpClient.Do(request)
 }

@@ -3,8 +3,8 @@
 package memstore
 
 import (
+	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -25,7 +25,7 @@ type Locks struct {
 
 type declaration struct {
 	current    *lock.Definition
-	outdate    chan struct{}
+	outdate    context.CancelFunc
 	sharedWith []string
 	// queues has the keys in use. A lock that is not keyed uses the empty one.
 	queues map[string]*queue
@@ -36,7 +36,7 @@ func New(validFor time.Duration) *Locks {
 	return &Locks{validFor: validFor, declared: map[lock.Ref]*declaration{}}
 }
 
-// Declare adds a lock or changes one. It ignores the definition's UID, Deleting and Outdated.
+// Declare adds a lock or changes one. It ignores the definition's UID, Closed and Valid.
 func (l *Locks) Declare(def lock.Definition, sharedWith ...string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -46,14 +46,14 @@ func (l *Locks) Declare(def lock.Definition, sharedWith ...string) error {
 		l.lastUID++
 		d, def.UID = &declaration{queues: map[string]*queue{}}, strconv.Itoa(l.lastUID)
 		l.declared[def.Ref] = d
-	case d.current.Deleting:
+	case d.current.Closed:
 		return fmt.Errorf("lock %s is being deleted, and still has holders", def.Ref)
 	case d.current.Type != def.Type || d.current.Keyed != def.Keyed:
 		return fmt.Errorf("lock %s: type and keyed cannot change", def.Ref)
 	default:
 		def.UID = d.current.UID
 	}
-	def.Deleting, d.sharedWith = false, sharedWith
+	def.Closed, d.sharedWith = false, sharedWith
 	d.revise(def)
 	for _, q := range d.queues {
 		l.admit(q)
@@ -61,41 +61,31 @@ func (l *Locks) Declare(def lock.Definition, sharedWith ...string) error {
 	return nil
 }
 
-// Delete fails a lock's waiters. The lock goes when its holders have released it.
-func (l *Locks) Delete(ref lock.Ref) {
+// Close stops a lock's grants, for the reason notReady or else as deleted. The lock goes when its holders have released it.
+func (l *Locks) Close(ref lock.Ref, notReady string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if d := l.declared[ref]; d != nil {
 		def := *d.current
-		def.Deleting = true
+		def.Closed, def.NotReady = true, notReady
 		d.revise(def)
 		l.dropIfDrained(d)
 	}
 }
 
 func (l *Locks) dropIfDrained(d *declaration) {
-	if d.current.Deleting && len(d.queues) == 0 {
-		close(d.outdate)
+	if d.current.Closed && len(d.queues) == 0 {
+		d.outdate()
 		delete(l.declared, d.current.Ref)
 	}
 }
 
 func (d *declaration) revise(def lock.Definition) {
 	if d.outdate != nil {
-		close(d.outdate)
+		d.outdate()
 	}
-	d.outdate = make(chan struct{})
-	def.Outdated = d.outdate
+	def.Valid, d.outdate = context.WithCancel(context.Background())
 	d.current = &def
-}
-
-// find returns a lock that pods of the namespace may use. The caller holds l.mu.
-func (l *Locks) find(ref lock.Ref, namespace string) (*declaration, error) {
-	d := l.declared[ref]
-	if d == nil || ref.Namespace != namespace && !slices.Contains(d.sharedWith, namespace) {
-		return nil, lock.ErrUnknownLock
-	}
-	return d, nil
 }
 
 // nextToken follows the clock, so that a database that outlives this process still sees tokens rise.

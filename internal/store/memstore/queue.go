@@ -8,9 +8,6 @@ import (
 	"github.com/zklease/zklease/internal/lock"
 )
 
-// lingerLimit is the age by which a place that may linger has stopped doing so, even on a busy machine.
-const lingerLimit = 250 * time.Millisecond
-
 // queue is the tickets of one lock, or of one key, each list oldest first.
 type queue struct {
 	lock             *declaration
@@ -20,38 +17,36 @@ type queue struct {
 
 // ticket is a place in a queue and then, once it is granted, a lock.Grant.
 type ticket struct {
-	store     *Store
-	queue     *queue
-	mode      lock.Mode
-	permits   int
-	party     func() *lock.Party
-	lingersTo time.Time
+	lock.Claim
+	store *Store
+	queue *queue
 
 	granted chan struct{}
 	token   int64
+	limit   int
 	ctx     context.Context
 	end     context.CancelCauseFunc
 }
 
 // admit grants to the head of the queue for as long as there is room for it.
 func (l *Locks) admit(q *queue) {
-	for len(q.waiters) > 0 && !q.lock.current.Deleting && q.hasRoomFor(q.waiters[0]) {
+	for len(q.waiters) > 0 && !q.lock.current.Closed && q.hasRoomFor(q.waiters[0]) {
 		head := q.waiters[0]
 		q.waiters, q.holders = q.waiters[1:], append(q.holders, head)
-		head.token = l.nextToken()
+		head.token, head.limit = l.nextToken(), q.lock.current.Permits
 		close(head.granted)
 	}
 }
 
 func (q *queue) hasRoomFor(t *ticket) bool {
 	if def := q.lock.current; def.Type == lock.Semaphore {
-		wanted := t.permits
+		wanted := t.Permits
 		for _, holder := range q.holders {
-			wanted += holder.permits
+			wanted += holder.Permits
 		}
 		return wanted <= def.Permits
 	}
-	return len(q.holders) == 0 || t.mode == lock.Read && q.holders[0].mode == lock.Read
+	return len(q.holders) == 0 || t.Mode == lock.Read && q.holders[0].Mode == lock.Read
 }
 
 // remove takes a ticket out of its queue, granted or not. The caller holds l.mu.
@@ -72,6 +67,9 @@ func (l *Locks) remove(t *ticket, cause error) {
 // Token implements lock.Grant.
 func (t *ticket) Token() int64 { return t.token }
 
+// Limit implements lock.Grant.
+func (t *ticket) Limit() int { return t.limit }
+
 // Context implements lock.Grant.
 func (t *ticket) Context() context.Context { return t.ctx }
 
@@ -88,7 +86,7 @@ func (t *ticket) Downgrade(context.Context) error {
 	l := t.store.locks
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	t.mode = lock.Read
+	t.Mode = lock.Read
 	l.admit(t.queue)
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 // patience is how long a silent server is waited for before the connection is made anew.
@@ -109,11 +108,13 @@ func (c *Client) remove(ctx context.Context, def *lock.Definition, places []lock
 	return c.unavailable(err)
 }
 
-// Bar keeps newcomers out of a lock that is being deleted, for as long as a sidecar that is cut off
-// from ZooKeeper could take it for current. On any other lock it lifts that bar.
+// barTime is twice the longest session, for which a sidecar that is cut off from ZooKeeper could take a closed lock for open.
+const barTime = 2 * time.Minute
+
+// Bar keeps newcomers out of a closed lock. On any other it lifts that bar.
 func (c *Client) Bar(ctx context.Context, def *lock.Definition) error {
-	if def.Deleting {
-		return c.unavailable(c.redis.Set(ctx, closedKey(def), "", 2*zksession.MaxTimeout).Err())
+	if def.Closed {
+		return c.unavailable(c.redis.Set(ctx, closedKey(def), "", barTime).Err())
 	}
 	return c.unavailable(c.redis.Del(ctx, closedKey(def)).Err())
 }

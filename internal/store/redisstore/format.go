@@ -31,13 +31,12 @@ const (
 	stepSweep = "sweep"
 )
 
-// Its answers. A ticket that leaves is released if it held the lock, and gone if it did not.
+// Its answers. A ticket that leaves is released if it held the lock, and "gone" if it did not.
 const (
-	holding  = "holding"
-	waiting  = "waiting"
-	released = "released"
-	gone     = "gone"
-	closed   = "closed"
+	replyHolding  = "holding"
+	replyWaiting  = "waiting"
+	replyReleased = "released"
+	replyClosed   = "closed"
 )
 
 // wakeChannel, with a link's id after it, is where queue.lua says "id token" of each ticket that it gives a lock.

@@ -46,7 +46,7 @@ func newClient(t *testing.T, server lock.Redis) *redisstore.Client {
 
 type pod struct {
 	*site
-	store *redisstore.Store
+	store *redisstore.Queue
 	def   lock.Definition
 	link  *testbed.Proxy
 }
@@ -54,8 +54,7 @@ type pod struct {
 func (s *site) newPod(name string, ttl time.Duration) *pod {
 	p := &pod{site: s, def: *s.def, link: testbed.NewProxy(s, s.server.Addr)}
 	p.def.Redis = &lock.Redis{Addresses: p.link.Addr()}
-	// The definition is never outdated, so there need be no store of definitions.
-	p.store = redisstore.New(nil, lock.Pod{Namespace: "team", Name: name}, ttl, slog.New(slog.DiscardHandler))
+	p.store = redisstore.New(lock.Pod{Namespace: "team", Name: name}, ttl, slog.New(slog.DiscardHandler))
 	s.Cleanup(p.store.Close)
 	return p
 }
@@ -63,8 +62,14 @@ func (s *site) newPod(name string, ttl time.Duration) *pod {
 func (p *pod) acquire(patience time.Duration, claim lock.Claim) (lock.Grant, error) {
 	ctx, cancel := context.WithTimeout(p.Context(), patience)
 	defer cancel()
-	claim.Lock = &p.def
-	return p.store.Acquire(ctx, claim)
+	callers := &lock.Callers{Front: []lock.Caller{{Since: time.Now()}}}
+	claim.Lock, claim.Callers = &p.def, func() *lock.Callers { return callers }
+	for {
+		// As the lease table does.
+		if grant, err := p.store.Acquire(ctx, claim); !errors.Is(err, lock.ErrLost) {
+			return grant, err
+		}
+	}
 }
 
 func (p *pod) try() (lock.Grant, error) {

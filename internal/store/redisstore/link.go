@@ -20,7 +20,7 @@ import (
 
 const (
 	// tendInterval is how often tickets are looked over, and so how soon a step that failed is taken again.
-	tendInterval = 125 * time.Millisecond
+	tendInterval = lock.MaxLinger / 2
 	// idleTime is how long a link outlasts its last ticket.
 	idleTime = time.Minute
 	// maxBatch keeps one pod from holding up the server's other clients.
@@ -31,30 +31,38 @@ const (
 // their steps, so those of one ticket stay in order, and those that pile up go together.
 type link struct {
 	*Client
-	store *Store
+	queue *Queue
 	// id is random. It begins the id of each ticket, and ends the name of the channel.
 	id     string
 	cancel context.CancelFunc
 	kick   chan struct{}
+	// runID names the server that last answered, and locks are those that the link has used. They are the sending goroutine's.
+	runID string
+	locks map[lock.Ref]*lock.Definition
 
-	// The rest is guarded by Store.mu.
+	// The rest is guarded by Queue.mu.
 	tickets map[string]*ticket
 	queued  []*ticket
 	issued  int
 	used    time.Time
+	// resubscribe ends the current subscription.
+	resubscribe func()
 }
 
-// startLink starts a link's goroutines. The caller holds s.mu.
-func startLink(s *Store, server lock.Redis) *link {
+// startLink starts a link's goroutines. The caller holds q.mu.
+func startLink(q *Queue, server lock.Redis) *link {
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &link{Client: NewClient(server), store: s, id: rand.Text(), cancel: cancel, kick: make(chan struct{}, 1), tickets: map[string]*ticket{}}
-	s.running.Go(func() { l.sendUntil(ctx) })
-	s.running.Go(func() {
+	l := &link{
+		Client: NewClient(server), queue: q, id: rand.Text(), cancel: cancel, kick: make(chan struct{}, 1), tickets: map[string]*ticket{},
+		locks: map[lock.Ref]*lock.Definition{}, resubscribe: func() {},
+	}
+	q.running.Go(func() { l.sendUntil(ctx) })
+	q.running.Go(func() {
 		for l.listen(ctx); timing.Pause(ctx, 2*tendInterval); {
 			l.listen(ctx)
 		}
 	})
-	s.running.Go(func() {
+	q.running.Go(func() {
 		for timing.Pause(ctx, tendInterval) {
 			l.tend()
 		}
@@ -63,15 +71,15 @@ func startLink(s *Store, server lock.Redis) *link {
 	return l
 }
 
-// stop ends the link. The caller holds Store.mu.
+// stop ends the link. The caller holds Queue.mu.
 func (l *link) stop() {
-	delete(l.store.links, l.Server)
+	delete(l.queue.links, l.Server)
 	l.cancel()
 }
 
-// enqueue has a ticket's next step sent. The caller holds Store.mu.
+// enqueue has a ticket's next step sent. The caller holds Queue.mu.
 func (l *link) enqueue(t *ticket) {
-	if t.queued || timing.Fired(t.removed) {
+	if t.queued || t.state == removed || t.state < leaving && t.ctx.Err() != nil {
 		return
 	}
 	t.queued, l.queued = true, append(l.queued, t)
@@ -81,12 +89,13 @@ func (l *link) enqueue(t *ticket) {
 	}
 }
 
-// forget is the end of a ticket that has left. The caller holds Store.mu.
+// forget is the end of a ticket that has left. The caller holds Queue.mu.
 func (l *link) forget(t *ticket) {
-	if !timing.Fired(t.removed) {
+	if t.state != removed {
+		t.state = removed
 		delete(l.tickets, t.id)
 		t.uncharge()
-		close(t.removed)
+		close(t.done)
 		t.lose(nil)
 	}
 }
@@ -95,7 +104,7 @@ func (l *link) forget(t *ticket) {
 type step struct {
 	*ticket
 	kind      string
-	party     *lock.Party
+	callers   *lock.Callers
 	mayLinger bool
 	call      *redis.Cmd
 }
@@ -104,7 +113,8 @@ func (s *step) leaves() bool { return s.kind == stepLeave || s.kind == stepFlee 
 
 func (l *link) sendUntil(ctx context.Context) {
 	var trouble error
-	for loaded := false; ; {
+	var askedWho time.Time
+	for loaded, tick := false, time.Tick(askWhoInterval); ctx.Err() == nil; {
 		steps := l.nextBatch()
 		if len(steps) == 0 {
 			select {
@@ -112,51 +122,68 @@ func (l *link) sendUntil(ctx context.Context) {
 				continue
 			case <-ctx.Done():
 				return
+			case <-tick:
 			}
 		}
-		err := l.send(ctx, steps, !loaded)
+		askWho := !loaded || time.Since(askedWho) > askWhoInterval/2
+		if askWho {
+			askedWho = time.Now()
+		}
+		err := l.send(ctx, steps, !loaded, askWho)
 		// The server may have restarted or been replaced.
 		loaded = err == nil
 		if err != nil && trouble == nil && ctx.Err() == nil {
-			l.store.log.Warn("a call to Redis failed; trying again", "error", l.unavailable(err))
+			l.queue.log.Warn("a call to Redis failed; trying again", "error", l.unavailable(err))
 		}
 		trouble = err
 	}
 }
 
 func (l *link) nextBatch() []step {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
+	l.queue.mu.Lock()
+	defer l.queue.mu.Unlock()
 	steps := make([]step, min(len(l.queued), maxBatch))
 	for i, t := range l.queued[:len(steps)] {
 		steps[i] = step{ticket: t, kind: t.nextStep()}
 		// No other step is due until this one is answered.
-		t.queued, t.due = false, time.Now().Add(l.store.ttl)
+		t.queued, t.due = false, time.Now().Add(l.queue.ttl)
 	}
 	l.queued = slices.Delete(l.queued, 0, len(steps))
 	return steps
 }
 
 // send returns the first failure of any step.
-func (l *link) send(ctx context.Context, steps []step, loadScript bool) (failure error) {
+func (l *link) send(ctx context.Context, steps []step, loadScript, askWho bool) error {
 	pipe := l.redis.Pipeline()
 	if loadScript {
 		pipe.ScriptLoad(ctx, queueSource)
 	}
+	var who *redis.InfoCmd
+	if askWho {
+		who = redis.NewInfoCmd(ctx, "info", "server")
+		_ = pipe.Process(ctx, who) // This only adds it to the batch.
+	}
 	for i := range steps {
 		s := &steps[i]
+		l.locks[s.claim.Lock.Ref] = s.claim.Lock
 		var note []byte
 		if !s.leaves() {
-			s.party, s.mayLinger = s.ticket.party(), s.ticket.mayLinger()
-			note = s.note(s.party, s.mayLinger)
+			s.callers, s.mayLinger = s.claim.Callers(), s.claim.MayLinger()
+			note = s.note(s.callers, s.mayLinger)
 		}
-		s.call = takeStep(ctx, pipe, s.claim.Lock, s.claim.Key, s.kind, s.id, l.store.ttl, note)
+		s.call = takeStep(ctx, pipe, s.claim.Lock, s.claim.Key, s.kind, s.id, l.queue.ttl, note)
 	}
 	sent := time.Now()
 	_, batchErr := pipe.Exec(ctx)
+	if err := cmp.Or(l.hearAll(steps, sent, batchErr), batchErr); err != nil || who == nil {
+		return err
+	}
+	return l.noteServer(ctx, who.Item("Server", "run_id"))
+}
 
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
+func (l *link) hearAll(steps []step, sent time.Time, batchErr error) (failure error) {
+	l.queue.mu.Lock()
+	defer l.queue.mu.Unlock()
 	for _, s := range steps {
 		answer, err := readReply(s.call)
 		if err != nil && s.call.Err() == nil {
@@ -171,10 +198,10 @@ func (l *link) send(ctx context.Context, steps []step, loadScript bool) (failure
 			s.intact, s.due = s.intact || s.leaves() && !refused, sent
 			s.strayJoin = s.strayJoin || s.kind == stepJoin && !refused
 		case s.leaves():
-			s.intact, s.holder = s.intact || answer.state == released, cmp.Or(answer.holder, s.holder)
+			s.intact, s.holder = s.intact || answer.state == replyReleased, cmp.Or(answer.holder, s.holder)
 			l.forget(s.ticket)
 		default:
-			s.noted, s.notedLinger = s.party, s.mayLinger
+			s.noted, s.notedLinger = s.callers, s.mayLinger
 			s.hear(answer, sent)
 		}
 	}
@@ -183,37 +210,35 @@ func (l *link) send(ctx context.Context, steps []step, loadScript bool) (failure
 
 // tend renews the tickets that are due, keeps their notes true, and tells holders of a loss on time.
 func (l *link) tend() {
-	l.store.mu.Lock()
+	l.queue.mu.Lock()
 	if len(l.tickets) == 0 && time.Since(l.used) > idleTime {
 		l.stop()
 	}
 	tickets := slices.Collect(maps.Values(l.tickets))
-	l.store.mu.Unlock()
+	l.queue.mu.Unlock()
 
 	for _, t := range tickets {
-		party := t.party()
-		l.store.mu.Lock()
-		l.tendTicket(t, party)
-		l.store.mu.Unlock()
+		callers := t.claim.Callers()
+		l.queue.mu.Lock()
+		l.tendTicket(t, callers)
+		l.queue.mu.Unlock()
 	}
 }
 
-func (l *link) tendTicket(t *ticket, party *lock.Party) {
+func (l *link) tendTicket(t *ticket, callers *lock.Callers) {
 	needsStep := time.Now().After(t.due)
 	switch {
-	case !t.left.IsZero():
-		if time.Since(t.left) > l.store.ttl {
+	case t.state >= leaving:
+		if time.Since(t.left) > l.queue.ttl {
 			// It has expired by itself.
 			t.trouble = cmp.Or(t.trouble, errNoAnswer)
 			l.forget(t)
 		}
-	case t.ctx.Err() != nil:
-		return
-	case timing.Fired(t.answered):
+	case t.state != joining && t.ctx.Err() == nil:
 		if left := time.Until(t.validUntil); left < 2*tendInterval {
 			time.AfterFunc(left, func() { t.ValidFor() })
 		}
-		needsStep = needsStep || party != t.noted || t.notedLinger != t.mayLinger()
+		needsStep = needsStep || callers != t.noted || t.notedLinger != t.claim.MayLinger()
 	}
 	if needsStep {
 		l.enqueue(t)
@@ -222,6 +247,11 @@ func (l *link) tendTicket(t *ticket, party *lock.Party) {
 
 // listen wakes the tickets that the server names, until the connection fails or ctx ends.
 func (l *link) listen(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	l.queue.mu.Lock()
+	l.resubscribe = cancel
+	l.queue.mu.Unlock()
 	subscription := l.redis.Subscribe(ctx, wakeChannel+l.id)
 	defer subscription.Close()
 	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
@@ -240,8 +270,8 @@ func (l *link) listen(ctx context.Context) {
 }
 
 func (l *link) receive(received any) {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
+	l.queue.mu.Lock()
+	defer l.queue.mu.Unlock()
 	switch received := received.(type) {
 	case *redis.Message:
 		id, digits, _ := strings.Cut(received.Payload, " ")
@@ -251,7 +281,7 @@ func (l *link) receive(received any) {
 	case *redis.Subscription:
 		// What was said before now went unheard, so the waiters ask.
 		for _, t := range l.tickets {
-			if !timing.Fired(t.granted) && t.ctx.Err() == nil {
+			if t.state < holding {
 				l.enqueue(t)
 			}
 		}

@@ -4,7 +4,7 @@
 --   queue    the waiting tickets, scored by token
 --   tickets  the record "expiry token note" of each ticket, for all keys of the lock
 --   counter  the last token
---   closed   exists while the lock is being deleted
+--   closed   exists while the lock is being deleted, or is not Ready
 --   fled     exists for a while after this ticket has fled
 local lock, queue, tickets, counter, closed, fled = unpack(KEYS)
 local step, id, ttl, note = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]

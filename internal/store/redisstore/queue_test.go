@@ -36,17 +36,17 @@ func (s script) step(step, id, want string) {
 
 func TestAJoinThatIsRepeatedAsItsTicketExpiresGoesToTheBack(t *testing.T) {
 	s := newScript(t)
-	s.step(stepJoin, "a.1", holding)
-	s.step(stepJoin, "b.1", waiting)
+	s.step(stepJoin, "a.1", "holding")
+	s.step(stepJoin, "b.1", "waiting")
 	testbed.Must(t, s.client.redis.HSet(t.Context(), ticketsKey(s.def.Ref), "a.1", "1 1 {}").Err())
-	s.step(stepJoin, "a.1", waiting)
-	s.step(stepRenew, "b.1", holding)
+	s.step(stepJoin, "a.1", "waiting")
+	s.step(stepRenew, "b.1", "holding")
 }
 
 func TestAJoinThatArrivesAfterItsTicketHasFledTakesNothing(t *testing.T) {
 	s := newScript(t)
-	s.step(stepFlee, "a.1", gone)
-	s.step(stepJoin, "a.1", closed)
-	s.step(stepJoin, "a.2", holding)
-	s.step(stepFlee, "a.2", released)
+	s.step(stepFlee, "a.1", "gone")
+	s.step(stepJoin, "a.1", "closed")
+	s.step(stepJoin, "a.2", "holding")
+	s.step(stepFlee, "a.2", "released")
 }

@@ -212,7 +212,7 @@ func TestABarKeepsOutASidecarThatMissedTheDeletion(t *testing.T) {
 	a := s.newPod("a", longTTL)
 	held := a.mustAcquire()
 	deleting := *s.def
-	deleting.Deleting = true
+	deleting.Closed = true
 	testbed.Must(t, s.client.Bar(t.Context(), &deleting))
 	testbed.Must(t, held.Release(t.Context()))
 	_, err := a.try()

@@ -9,7 +9,6 @@ import (
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/timing"
-	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 // renewalsPerTTL leaves a ticket four fifths of its time, at the least, in which to outlast an outage.
@@ -21,28 +20,43 @@ var (
 	errNoAnswer = errors.New("it did not answer in time")
 )
 
+// state is how far a ticket has come. It passes through them in order, and may skip any but the last two.
+//
+// The server has a record of it at most from joining until removed. It may be counted
+// on only while it is holding, and its context and validUntil both last.
+type state int
+
+const (
+	joining state = iota
+	waiting
+	holding
+	leaving
+	removed
+)
+
 // ticket is a place in a queue and then, once it is granted, a lock.Grant.
 type ticket struct {
 	link  *link
 	id    string
 	claim lock.Claim
-	party func() *lock.Party
 	// uncharge is called when the ticket is out of the server.
 	uncharge func()
 	created  time.Time
 	ctx      context.Context
 	lose     context.CancelCauseFunc
-	// These close at the server's first answer, at the grant, and when the ticket is out of the server.
-	answered, granted, removed chan struct{}
+	// moved tells Acquire of a new state, and done closes at the last.
+	moved, done chan struct{}
 
-	// The rest is guarded by Store.mu.
+	// The rest is guarded by Queue.mu.
+	state state
+	// token is zero until the server has answered.
 	token      int64
 	validUntil time.Time
 	// due is when the server must next hear of the ticket, and queued means that it is about to.
 	due    time.Time
 	queued bool
-	// noted is the party that the server was last told of, and notedLinger the warning that went with it.
-	noted       *lock.Party
+	// noted is who the server was last told of, and notedLinger the warning that went with it.
+	noted       *lock.Callers
 	notedLinger bool
 	// woken is the token with which the server says that it has the lock, perhaps before the first answer is read.
 	// It is not the ticket's if a join whose answer was lost has since expired, and was made anew.
@@ -59,15 +73,15 @@ type ticket struct {
 	intact bool
 }
 
-func (s *Store) newTicket(claim lock.Claim) *ticket {
+func (q *Queue) newTicket(claim lock.Claim) *ticket {
 	t := &ticket{
-		claim: claim, party: claim.Callers(), uncharge: claim.Retain(), created: time.Now(),
-		answered: make(chan struct{}), granted: make(chan struct{}), removed: make(chan struct{}),
+		claim: claim, uncharge: claim.Retain(), created: time.Now(),
+		moved: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	t.ctx, t.lose = context.WithCancelCause(context.Background())
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	l := s.link(*claim.Lock.Redis)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l := q.link(*claim.Lock.Redis)
 	l.issued++
 	t.link, t.id = l, fmt.Sprintf("%s.%d", l.id, l.issued)
 	l.tickets[t.id] = t
@@ -75,34 +89,32 @@ func (s *Store) newTicket(claim lock.Claim) *ticket {
 	return t
 }
 
-// nextStep says what to tell the server. The caller holds Store.mu.
+// nextStep says what to tell the server. The caller holds Queue.mu.
 func (t *ticket) nextStep() string {
 	switch {
-	case !t.left.IsZero() && t.strayJoin:
+	case t.state == leaving && t.strayJoin:
 		return stepFlee
-	case !t.left.IsZero():
+	case t.state == leaving:
 		return stepLeave
-	case timing.Fired(t.answered):
-		return stepRenew
-	default:
+	case t.state == joining:
 		return stepJoin
+	default:
+		return stepRenew
 	}
 }
 
-func (t *ticket) mayLinger() bool { return t.claim.MayLinger && time.Since(t.created) < tendInterval }
-
-func (t *ticket) note(party *lock.Party, mayLinger bool) []byte {
-	return note{Note: lock.Note{Pod: t.link.store.pod, Party: *party, MayLinger: mayLinger}, Key: lock.EscapeKey(t.claim.Key)}.encode()
+func (t *ticket) note(callers *lock.Callers, mayLinger bool) []byte {
+	return note{Note: lock.Note{Pod: t.link.queue.pod, Callers: *callers, MayLinger: mayLinger}, Key: lock.EscapeKey(t.claim.Key)}.encode()
 }
 
-// hear takes in the answer to a join or a renewal that was sent at the given time. The caller holds Store.mu.
+// hear takes in the answer to a join or a renewal that was sent at the given time. The caller holds Queue.mu.
 func (t *ticket) hear(r reply, sent time.Time) {
-	first := !timing.Fired(t.answered)
+	first := t.token == 0
 	switch {
-	case r.state == closed:
-		t.lose(lock.Errorf(lock.ErrDeleted, "lock %s was deleted: apply its DistributedLock again to go on using it", t.claim.Lock.Ref))
+	case r.state == replyClosed:
+		t.lose(lock.Errorf(lock.ErrDeleted, "lock %s is being deleted, or is not Ready: see its DistributedLock", t.claim.Lock.Ref))
 		return
-	case r.state != holding && r.state != waiting, !first && r.token != t.token:
+	case r.state != replyHolding && r.state != replyWaiting, !first && r.token != t.token:
 		t.lose(errGone)
 		return
 	case !first && t.timeLeft() == 0:
@@ -110,36 +122,41 @@ func (t *ticket) hear(r reply, sent time.Time) {
 		return
 	}
 	// The server counts from when the step reached it.
-	ttl := t.link.store.ttl
-	t.validUntil, t.due = sent.Add(ttl-zksession.Margin(ttl)), sent.Add(ttl/renewalsPerTTL)
-	if expiry := time.Now().Add(r.holderLeft); r.state == waiting && expiry.Before(t.due) {
+	ttl := t.link.queue.ttl
+	t.validUntil, t.due = sent.Add(ttl-timing.Margin(ttl)), sent.Add(ttl/renewalsPerTTL)
+	if expiry := time.Now().Add(r.holderLeft); r.state == replyWaiting && expiry.Before(t.due) {
 		// A holder that has died wakes no one.
 		t.due = expiry
 	}
 	t.holder = cmp.Or(r.holder, t.holder)
 	if first {
 		t.token = r.token
-		defer close(t.answered)
 	}
-	if r.state == holding || t.woken == t.token {
-		t.grant()
+	if r.state == replyHolding || t.woken == t.token {
+		t.advance(holding)
 	}
+	t.advance(waiting)
 }
 
-// wake takes in the server's word that the ticket has the lock. The caller holds Store.mu.
+// wake takes in the server's word that the ticket has the lock. The caller holds Queue.mu.
 func (t *ticket) wake(token int64) {
-	if t.woken = token; timing.Fired(t.answered) && token == t.token {
-		t.grant()
+	if t.woken = token; token == t.token {
+		t.advance(holding)
 	}
 }
 
-func (t *ticket) grant() {
-	if !timing.Fired(t.granted) {
-		close(t.granted)
+// advance never takes a ticket back, whatever answers are still on their way. The caller holds Queue.mu.
+func (t *ticket) advance(to state) {
+	if to > t.state {
+		t.state = to
+		select {
+		case t.moved <- struct{}{}:
+		default:
+		}
 	}
 }
 
-// timeLeft loses the ticket if it has none. It reads the clock, because after a freeze no timer has fired yet. The caller holds Store.mu.
+// timeLeft loses the ticket if it has none. It reads the clock, because after a freeze no timer has fired yet. The caller holds Queue.mu.
 func (t *ticket) timeLeft() time.Duration {
 	left := time.Until(t.validUntil)
 	if left <= 0 {
@@ -151,24 +168,27 @@ func (t *ticket) timeLeft() time.Duration {
 	return left
 }
 
-func (t *ticket) lastHolder() (record, bool) {
-	t.link.store.mu.Lock()
-	defer t.link.store.mu.Unlock()
-	return parseRecord("", t.holder)
+// progress returns the ticket's state, and the last holder that was in its way. That has no Note if there was none.
+func (t *ticket) progress() (state, lock.Place) {
+	t.link.queue.mu.Lock()
+	state, text := t.state, t.holder
+	t.link.queue.mu.Unlock()
+	holder, _ := parseRecord("", text)
+	return state, holder.Place
 }
 
 func (t *ticket) isInTrouble() bool {
-	t.link.store.mu.Lock()
-	defer t.link.store.mu.Unlock()
-	return t.trouble != nil || !timing.Fired(t.answered)
+	t.link.queue.mu.Lock()
+	defer t.link.queue.mu.Unlock()
+	return t.trouble != nil || t.token == 0
 }
 
 // discard has the ticket removed, which the link sees through by itself.
 func (t *ticket) discard() {
-	t.link.store.mu.Lock()
-	defer t.link.store.mu.Unlock()
-	if t.left.IsZero() {
-		t.left = time.Now()
+	t.link.queue.mu.Lock()
+	defer t.link.queue.mu.Unlock()
+	if t.state < leaving {
+		t.state, t.left = leaving, time.Now()
 		t.link.enqueue(t)
 	}
 }
@@ -177,13 +197,13 @@ func (t *ticket) discard() {
 func (t *ticket) leave(ctx context.Context) error {
 	t.discard()
 	select {
-	case <-t.removed:
+	case <-t.done:
 	case <-ctx.Done():
 	}
-	t.link.store.mu.Lock()
-	defer t.link.store.mu.Unlock()
+	t.link.queue.mu.Lock()
+	defer t.link.queue.mu.Unlock()
 	switch {
-	case !timing.Fired(t.removed) || t.trouble != nil:
+	case t.state != removed || t.trouble != nil:
 		return t.link.unavailable(cmp.Or(t.trouble, errNoAnswer))
 	case !t.intact:
 		return errGone
@@ -194,13 +214,16 @@ func (t *ticket) leave(ctx context.Context) error {
 // Token implements lock.Grant.
 func (t *ticket) Token() int64 { return t.token }
 
+// Limit implements lock.Grant.
+func (*ticket) Limit() int { return 0 }
+
 // Context implements lock.Grant.
 func (t *ticket) Context() context.Context { return t.ctx }
 
 // ValidFor implements lock.Grant.
 func (t *ticket) ValidFor() time.Duration {
-	t.link.store.mu.Lock()
-	defer t.link.store.mu.Unlock()
+	t.link.queue.mu.Lock()
+	defer t.link.queue.mu.Unlock()
 	return t.timeLeft()
 }
 

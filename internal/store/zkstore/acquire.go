@@ -4,41 +4,38 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
-// errStartOver is wrapped by whatever costs a caller its place but not its request.
-var errStartOver = errors.New("the request must queue again")
+// transientGrace is how long after it began a try may outstay its deadline, when all that is in its way is about to go.
+const transientGrace = 4 * lock.MaxLinger
 
-// transientGrace is how long after it began a request may outstay its deadline,
-// when all that is in its way is about to go.
-const transientGrace = time.Second
-
-// request is one call of Acquire, over as many tickets as it takes.
+// request is one call of Acquire.
 type request struct {
-	store *Store
+	queue *Queue
 	claim lock.Claim
 	began time.Time
 	def   *definition
-	// letNextIn is set from when the request may make a ticket until it has one.
-	letNextIn func()
+	// arrived lets the pod's next caller make its ticket. It may be called twice.
+	arrived func()
 	// verdict is the error to give if the caller's time ends while ZooKeeper is still being waited for.
 	verdict atomic.Pointer[error]
 }
 
-// Acquire implements lock.Store.
-func (s *Store) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
-	r := &request{store: s, claim: claim, began: time.Now()}
+// Acquire implements lock.Queue.
+func (q *Queue) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
+	r := &request{queue: q, claim: claim, began: time.Now(), def: sourceOf(claim.Lock)}
 	done := claim.Retain()
-	granted, err := detached(ctx, s, (*ticket).discard, func() (*ticket, error) {
+	granted, err := detached(ctx, q.client, (*ticket).discard, func() (*ticket, error) {
 		defer done()
-		return r.run(ctx)
+		t, err := r.run(ctx)
+		return t, r.explain(err)
 	})
 	if verdict := r.verdict.Load(); verdict != nil && errors.Is(err, errNoAnswer) {
 		return nil, *verdict
@@ -51,52 +48,16 @@ func (s *Store) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, erro
 
 func (r *request) queueID() queueID { return queueID{r.claim.Lock.Ref, r.claim.Key} }
 
-func (r *request) arrived() {
-	if r.letNextIn != nil {
-		r.letNextIn()
-		r.letNextIn = nil
+func (r *request) run(ctx context.Context) (t *ticket, err error) {
+	unlock, err := r.queue.arrivals.lock(ctx, r.queueID())
+	if err != nil {
+		return nil, cmp.Or(r.queue.Reachable(), err)
 	}
-}
-
-func (r *request) run(ctx context.Context) (_ *ticket, err error) {
+	r.arrived = sync.OnceFunc(unlock)
 	defer r.arrived()
-	for attempt := 0; ; attempt++ {
-		if r.letNextIn == nil {
-			if r.letNextIn, err = r.store.arrivals.enter(ctx, r.queueID()); err != nil {
-				return nil, cmp.Or(r.store.Reachable(), err)
-			}
-		}
-		granted, err := r.attempt(ctx)
-		if !errors.Is(err, errStartOver) && !errors.Is(err, zksession.ErrEnded) {
-			return granted, r.explain(err)
-		}
-		err = unavailable(err)
-		r.verdict.Store(&err)
-		if !timing.Pause(ctx, min(time.Duration(attempt)*20*time.Millisecond, 500*time.Millisecond)) {
-			return nil, err
-		}
+	for t == nil && err == nil {
+		t, err = r.enqueue(ctx)
 	}
-}
-
-// explain keeps the errors that callers know, and reports any other as the store's failure.
-func (r *request) explain(err error) error {
-	for _, kind := range []error{lock.ErrBusy, lock.ErrDeleted, lock.ErrWouldDeadlock} {
-		if errors.Is(err, kind) {
-			return err
-		}
-	}
-	return r.store.explain(err)
-}
-
-func (r *request) attempt(ctx context.Context) (*ticket, error) {
-	r.def = nil
-	if err := r.refresh(ctx); err != nil {
-		return nil, err
-	}
-	if err := r.def.session.AwaitConnection(ctx); err != nil {
-		return nil, err
-	}
-	t, err := r.enqueue()
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +77,19 @@ func (r *request) attempt(ctx context.Context) (*ticket, error) {
 	return t, nil
 }
 
+// explain keeps the errors that callers know, and reports any other as ZooKeeper's failure.
+func (r *request) explain(err error) error {
+	if errors.Is(err, zksession.ErrEnded) {
+		return placeLost("%v", err)
+	}
+	for _, kind := range []error{lock.ErrBusy, lock.ErrLost, lock.ErrDeleted, lock.ErrUnknownLock} {
+		if errors.Is(err, kind) {
+			return err
+		}
+	}
+	return r.queue.explain(err)
+}
+
 // advance takes a ticket from the back of its queue to a grant.
 func (r *request) advance(ctx context.Context, t *ticket) (err error) {
 	if t.token, err = zkformat.Token(t.zxid, r.def.TokenOffset); err != nil {
@@ -124,9 +98,9 @@ func (r *request) advance(ctx context.Context, t *ticket) (err error) {
 	if t.alone {
 		r.arrived()
 	} else {
-		place := r.joinLine(t)
+		position := r.joinLine(t)
 		r.arrived()
-		if err := r.awaitFront(ctx, t, place); err != nil {
+		if err := r.awaitFront(ctx, t, position); err != nil {
 			return err
 		}
 	}
@@ -135,48 +109,36 @@ func (r *request) advance(ctx context.Context, t *ticket) (err error) {
 			return err
 		}
 	}
-	if err := r.refresh(ctx); err != nil {
-		return err
-	}
 	// The listing may have come from a server that is cut off. It is true as long as the session is certain to be alive.
 	if t.ValidFor() == 0 {
 		return context.Cause(t.session.Context())
 	}
-	t.grant()
+	t.grant(r.def.Permits)
 	return nil
 }
 
-// refresh brings the definition up to date, and fails if that ends the request or its ticket.
+// refresh brings the definition up to date, before a write that checks its stamp or a count of permits.
 func (r *request) refresh(ctx context.Context) error {
-	for r.def == nil || r.def.IsOutdated() {
-		if err := r.claim.Recheck(ctx, r.store); err != nil {
-			return err
-		}
-		def, err := r.store.definition(ctx, r.claim.Lock.Ref)
-		if r.claim.Lock.IsOutdated() {
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		if r.def != nil && r.def.session != def.session {
-			return context.Cause(r.def.session.Context())
-		}
-		r.def = def
+	if !r.def.IsOutdated() {
+		return nil
 	}
-	return nil
+	def, err := r.claim.Current(ctx)
+	if err == nil {
+		r.def = sourceOf(def)
+	}
+	return err
 }
 
-// hurried reports whether it matters to the request that an obstacle is transient.
-func (r *request) hurried() bool {
+// isTry reports whether the request waits so briefly that it matters to it whether an obstacle is transient.
+func (r *request) isTry() bool {
 	return !r.claim.Deadline.IsZero() && r.claim.Deadline.Before(r.began.Add(transientGrace))
 }
 
-// await blocks until it is worth looking again: the obstacle has changed, or another request has asked about it.
-func (r *request) await(ctx context.Context, transient bool, changed, asked <-chan struct{}) error {
+// await blocks until the obstacle has changed, or there is another reason to look again.
+func (r *request) await(ctx context.Context, transient bool, changed, lookAgain <-chan struct{}) error {
 	var expired <-chan time.Time
 	if deadline := r.claim.Deadline; !deadline.IsZero() {
-		if transient && r.hurried() {
+		if transient && r.isTry() {
 			deadline = r.began.Add(transientGrace)
 		}
 		if !time.Now().Before(deadline) {
@@ -187,24 +149,21 @@ func (r *request) await(ctx context.Context, transient bool, changed, asked <-ch
 	r.verdict.Store(&lock.ErrBusy)
 	select {
 	case <-changed:
-	case <-asked:
-	case <-r.def.Outdated:
+	case <-lookAgain:
 	case <-expired:
 		return r.gaveUp()
 	case <-ctx.Done():
 		return r.gaveUp()
 	}
 	r.verdict.Store(nil)
-	return r.refresh(ctx)
+	return nil
 }
 
+func placeLost(format string, args ...any) error { return lock.Errorf(lock.ErrLost, format, args...) }
+
 func (r *request) gaveUp() error {
-	if err := r.store.Reachable(); err != nil {
+	if err := r.queue.Reachable(); err != nil {
 		return err
 	}
 	return lock.ErrBusy
-}
-
-func startOver(format string, args ...any) error {
-	return lock.Errorf(errStartOver, format, args...)
 }

@@ -70,7 +70,8 @@ func (tr *tree) config(address string) zksession.Config {
 }
 
 type pod struct {
-	*zkstore.Store
+	*zkstore.Catalog
+	*zkstore.Queue
 	*tree
 	link *testbed.Proxy
 }
@@ -79,20 +80,38 @@ func (tr *tree) newPod(name string) *pod {
 	link := testbed.NewProxy(tr, zooKeeper.ConnectString())
 	keeper, err := zksession.NewKeeper(tr.config(link.Addr()))
 	testbed.Must(tr, err)
-	store := zkstore.New(keeper, lock.Pod{Namespace: "default", Name: name}, slog.New(slog.DiscardHandler))
+	catalog, queue := zkstore.New(keeper, lock.Pod{Namespace: "default", Name: name}, slog.New(slog.DiscardHandler))
 	var running sync.WaitGroup
 	tr.Cleanup(running.Wait)
-	running.Go(func() { store.Run(tr.Context()) })
-	return &pod{Store: store, tree: tr, link: link}
+	running.Go(func() { queue.Run(tr.Context()) })
+	return &pod{Catalog: catalog, Queue: queue, tree: tr, link: link}
 }
 
 func (p *pod) acquire(ctx context.Context, claim lock.Claim) (grant lock.Grant, err error) {
 	ctx, cancel := context.WithTimeout(ctx, testbed.Patience)
 	defer cancel()
-	if claim.Lock, err = p.Definition(ctx, p.Ref); err != nil {
+	if claim.Lock, err = p.Catalog.Definition(ctx, p.Ref); err != nil {
 		return nil, err
 	}
-	return p.Acquire(ctx, claim)
+	return p.Acquire(ctx, p.complete(claim))
+}
+
+// complete adds what the lease table would.
+func (p *pod) complete(claim lock.Claim) lock.Claim {
+	claim.Current = func(ctx context.Context) (*lock.Definition, error) { return p.Catalog.Definition(ctx, p.Ref) }
+	if callers := (&lock.Callers{Front: []lock.Caller{{}}}); claim.Callers == nil {
+		claim.Callers = func() *lock.Callers { return callers }
+	}
+	return claim
+}
+
+func (p *pod) occupancy() (lock.Occupancy, error) {
+	def, err := p.Catalog.Definition(p.Context(), p.Ref)
+	if err != nil {
+		return lock.Occupancy{}, err
+	}
+	sample, err := p.Survey(p.Context(), def, "")
+	return sample.Occupancy(), err
 }
 
 func (p *pod) mustAcquire(claim lock.Claim) lock.Grant {

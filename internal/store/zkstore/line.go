@@ -26,12 +26,12 @@ type line struct {
 	// listing belongs to the first ticket. It is nil if the queue must be listed.
 	listing *zkformat.Listing
 
-	// The rest is guarded by Store.mu.
+	// The rest is guarded by Queue.mu.
 	waiting list.List
 	// blocked is closed while the first is known to have something in its way, and stuck while that is not transient.
 	blocked, stuck chan struct{}
-	// hurried counts the tickets to whom that difference matters, and lookAgain makes the first find it out.
-	hurried   int
+	// tries counts the tickets to whom that difference matters, and lookAgain makes the first find it out.
+	tries     int
 	lookAgain chan struct{}
 }
 
@@ -40,32 +40,32 @@ type lineID struct {
 	queue   string
 }
 
-// place is a ticket's, in its line.
-type place struct {
+// position is a ticket's, in its line.
+type position struct {
 	*line
-	store   *Store
+	queue   *Queue
 	element *list.Element
-	inHurry bool
+	isTry   bool
 	// first closes when no other is ahead of it.
 	first chan struct{}
 }
 
 // joinLine must be called in the order in which the tickets were made.
-func (r *request) joinLine(t *ticket) *place {
-	s, id := r.store, lineID{t.session, t.site.Queue}
-	p := &place{store: s, inHurry: r.hurried(), first: make(chan struct{})}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p.line = s.lines[id]; p.line == nil {
+func (r *request) joinLine(t *ticket) *position {
+	q, id := r.queue, lineID{t.session, t.site.Queue}
+	p := &position{queue: q, isTry: r.isTry(), first: make(chan struct{})}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if p.line = q.lines[id]; p.line == nil {
 		p.line = &line{id: id, blocked: make(chan struct{}), stuck: make(chan struct{}), lookAgain: make(chan struct{}, 1)}
-		s.lines[id] = p.line
+		q.lines[id] = p.line
 		close(p.first)
 	}
 	p.element = p.waiting.PushBack(p)
-	if p.inHurry {
-		p.hurried++
+	if p.isTry {
+		p.tries++
 	}
-	if p.inHurry && !timing.Fired(p.first) {
+	if p.isTry && !timing.Fired(p.first) {
 		// Permits can have come free since the first last looked, as it watches only the ticket ahead.
 		p.stuck = closedIf(false, p.stuck)
 		select {
@@ -76,22 +76,22 @@ func (r *request) joinLine(t *ticket) *place {
 	return p
 }
 
-func (p *place) leave() {
-	p.store.mu.Lock()
-	defer p.store.mu.Unlock()
-	if p.inHurry {
-		p.hurried--
+func (p *position) leave() {
+	p.queue.mu.Lock()
+	defer p.queue.mu.Unlock()
+	if p.isTry {
+		p.tries--
 	}
 	p.waiting.Remove(p.element)
 	if next := p.waiting.Front(); next == nil {
-		delete(p.store.lines, p.id)
+		delete(p.queue.lines, p.id)
 	} else if timing.Fired(p.first) {
 		p.tell(false, false)
-		close(next.Value.(*place).first)
+		close(next.Value.(*position).first)
 	}
 }
 
-// tell lets the others know what the first has found. The caller holds Store.mu.
+// tell lets the others know what the first has found. The caller holds Queue.mu.
 func (l *line) tell(blocked, stuck bool) {
 	l.blocked, l.stuck = closedIf(blocked, l.blocked), closedIf(stuck, l.stuck)
 }
@@ -108,7 +108,7 @@ func closedIf(closed bool, signal chan struct{}) chan struct{} {
 }
 
 // awaitFront returns once the ticket exists with nothing in its way, and has then left its line.
-func (r *request) awaitFront(ctx context.Context, t *ticket, p *place) error {
+func (r *request) awaitFront(ctx context.Context, t *ticket, p *position) error {
 	defer p.leave()
 	if err := r.awaitFirst(ctx, p); err != nil {
 		return err
@@ -118,12 +118,12 @@ func (r *request) awaitFront(ctx context.Context, t *ticket, p *place) error {
 		if err != nil || obstacle == nil {
 			return err
 		}
-		r.store.mu.Lock()
-		hurried, alone := p.hurried > 0, p.waiting.Len() == 1
-		r.store.mu.Unlock()
+		r.queue.mu.Lock()
+		anyTry, alone := p.tries > 0, p.waiting.Len() == 1
+		r.queue.mu.Unlock()
 		transient := false
-		if hurried {
-			if transient, err = r.isTransient(t, obstacle); err != nil {
+		if anyTry {
+			if transient, err = r.isTransient(ctx, t, obstacle); err != nil {
 				return err
 			}
 		}
@@ -131,21 +131,21 @@ func (r *request) awaitFront(ctx context.Context, t *ticket, p *place) error {
 			// A new listing will be as cheap, or no one is there to share this one.
 			p.listing = nil
 		}
-		r.store.mu.Lock()
-		p.tell(true, hurried && !transient)
-		r.store.mu.Unlock()
+		r.queue.mu.Lock()
+		p.tell(true, anyTry && !transient)
+		r.queue.mu.Unlock()
 		if err := r.await(ctx, transient, obstacle.changed, p.lookAgain); err != nil {
 			return err
 		}
-		r.store.mu.Lock()
+		r.queue.mu.Lock()
 		p.tell(false, false)
-		r.store.mu.Unlock()
+		r.queue.mu.Unlock()
 	}
 }
 
 // awaitFirst waits behind this pod's own tickets. Its deadline ends that only once the first is
 // known to be blocked, because until then both may be about to be granted.
-func (r *request) awaitFirst(ctx context.Context, p *place) error {
+func (r *request) awaitFirst(ctx context.Context, p *position) error {
 	if timing.Fired(p.first) {
 		return nil
 	}
@@ -153,14 +153,14 @@ func (r *request) awaitFirst(ctx context.Context, p *place) error {
 	// This stands until it is next woken as the first, since the tickets that were ahead of it kept it waiting.
 	r.verdict.Store(&lock.ErrBusy)
 	signal := func(which *chan struct{}) <-chan struct{} {
-		r.store.mu.Lock()
-		defer r.store.mu.Unlock()
+		r.queue.mu.Lock()
+		defer r.queue.mu.Unlock()
 		return *which
 	}
 	if err := r.stayInLine(ctx, p, r.claim.Deadline, nil); err != nil {
 		return err
 	}
-	if p.inHurry {
+	if p.isTry {
 		if err := r.stayInLine(ctx, p, r.began.Add(transientGrace), signal(&p.stuck)); err != nil {
 			return err
 		}
@@ -169,7 +169,7 @@ func (r *request) awaitFirst(ctx context.Context, p *place) error {
 }
 
 // stayInLine returns nil once the ticket is first or the time has come, if there is one. It fails if hopeless closes before.
-func (r *request) stayInLine(ctx context.Context, p *place, until time.Time, hopeless <-chan struct{}) error {
+func (r *request) stayInLine(ctx context.Context, p *position, until time.Time, hopeless <-chan struct{}) error {
 	var timeUp <-chan time.Time
 	if !until.IsZero() {
 		timeUp = time.After(time.Until(until))
@@ -179,10 +179,6 @@ func (r *request) stayInLine(ctx context.Context, p *place, until time.Time, hop
 		case <-p.first:
 		case <-timeUp:
 			return nil
-		case <-r.def.Outdated:
-			if err := r.refresh(ctx); err != nil {
-				return err
-			}
 		case <-hopeless:
 			return r.gaveUp()
 		case <-ctx.Done():
@@ -250,11 +246,11 @@ func (r *request) findObstacle(t *ticket, l *line) (*obstacle, error) {
 }
 
 // isTransient reports whether an obstacle is about to go. A semaphore's gate is held only in passing while there is room.
-func (r *request) isTransient(t *ticket, ahead *obstacle) (bool, error) {
+func (r *request) isTransient(ctx context.Context, t *ticket, ahead *obstacle) (bool, error) {
 	if ahead.note.MayLinger || t.site.Leases == "" {
 		return ahead.note.MayLinger, nil
 	}
 	needed := max(r.claim.Permits, ahead.note.Permits)
-	room, err := r.room(t, needed, true)
+	room, err := r.room(ctx, t, needed, true)
 	return room.lingering || room.free >= needed, err
 }

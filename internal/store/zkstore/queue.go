@@ -1,165 +1,67 @@
+// Package zkstore keeps locks in ZooKeeper, in the layouts of Curator's recipes.
+//
+// A mutex and a read-write lock are one queue of tickets. A semaphore is that
+// queue as a gate, whose head waits until there is room for its permits.
 package zkstore
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"strings"
+	"log/slog"
+	"sync"
+	"time"
 
-	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/zklease/zklease/internal/lock"
-	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
-const ephemeralSequential = zk.FlagEphemeral | zk.FlagSequence
+// Queue is one pod's lock.Queue.
+type Queue struct {
+	*client
+	log *slog.Logger
 
-// enqueue makes a ticket. One write checks the definition, makes the node, and
-// returns its zxid and the length of the queue.
-func (r *request) enqueue() (*ticket, error) {
-	t := r.newTicket()
-	stem, kind := zkformat.NewStem(), zkformat.KindMutex
-	switch r.claim.Mode {
-	case lock.Read:
-		kind = zkformat.KindRead
-	case lock.Write:
-		kind = zkformat.KindWrite
-	}
-	// Most keys are not in use, so their nodes are made in the same write.
-	for newKey := r.def.Keyed; ; newKey = false {
-		ops := []zksession.Op{r.def.stillCurrent()}
-		if newKey {
-			for _, dir := range t.site.Dirs() {
-				ops = append(ops, zksession.Create(dir, nil, t.acl, 0))
-			}
-		}
-		ops = append(ops,
-			zksession.Create(t.site.Queue+"/"+stem+string(kind), t.note(), t.acl, ephemeralSequential),
-			zksession.Set(t.site.Queue, nil, zksession.AnyVersion))
+	// arrivals keeps this pod's callers in order until each has a ticket, through an outage too.
+	arrivals keyedMutex[queueID]
+	// keyListings lets one caller at a time list a lock's keys, which can take megabytes.
+	keyListings keyedMutex[struct{}]
 
-		results, err := t.session.Write(ops...)
-		switch {
-		case err == nil:
-			queue := results[len(results)-1].Stat
-			t.enqueued(results[len(results)-2].Path, queue.Mzxid, queue.NumChildren == 1)
-			return t, nil
-		case errors.Is(err, zksession.ErrUnknownOutcome):
-			return t, t.adopt(stem)
-		case isStale(err):
-			return nil, r.stale()
-		case errors.Is(err, zk.ErrNoNode):
-			if err := r.makeDirs(t.site); err != nil {
-				return nil, err
-			}
-		case !newKey || !errors.Is(err, zk.ErrNodeExists):
-			return nil, err
-		}
-	}
+	mu      sync.Mutex
+	tickets map[*ticket]struct{}
+	lines   map[lineID]*line
+	lookUps map[queueID]*lookUp
 }
 
-// adopt finds out whether a create whose reply was lost made the ticket.
-func (t *ticket) adopt(stem string) error {
-	ours, _, err := t.findAfterLostReply(t.site.Queue, stem)
-	if err != nil {
-		return err
-	}
-	if len(ours) == 0 {
-		if t.keyed {
-			t.pruneKey()
-		}
-		return startOver("the connection to ZooKeeper broke")
-	}
-	_, stat, err := t.session.Get(ours[0])
-	if errors.Is(err, zk.ErrNoNode) {
-		return errTicketGone
-	}
-	if err != nil {
-		return err
-	}
-	t.enqueued(ours[0], stat.Czxid, false)
-	return nil
+type queueID struct {
+	lock lock.Ref
+	key  string
 }
 
-// findAfterLostReply returns the paths of the children that begin with stem, and the number of all.
-func (t *ticket) findAfterLostReply(parent, stem string) (ours []string, total int, err error) {
-	if err := t.session.Barrier(); err != nil {
-		return nil, 0, err
-	}
-	names, _, err := t.session.Children(parent)
-	if err != nil && !errors.Is(err, zk.ErrNoNode) {
-		return nil, 0, err
-	}
-	// The node with the note comes first.
-	slices.SortFunc(names, func(a, b string) int { return len(a) - len(b) })
-	for _, name := range names {
-		if strings.HasPrefix(name, stem) {
-			ours = append(ours, parent+"/"+name)
-		}
-	}
-	return ours, len(names), nil
+// New returns a catalog and a queue on the keeper's sessions. They work while the queue's Run does.
+func New(keeper *zksession.Keeper, pod lock.Pod, log *slog.Logger) (*Catalog, *Queue) {
+	c := &client{pod: pod, keeper: keeper, reads: semaphore.NewWeighted(parallelCalls)}
+	return &Catalog{client: c, definitions: map[lock.Ref]*lock.Definition{}},
+		&Queue{client: c, log: log, tickets: map[*ticket]struct{}{}, lines: map[lineID]*line{}, lookUps: map[queueID]*lookUp{}}
 }
 
-var errTicketGone = startOver("the request's node was deleted from ZooKeeper")
-
-// checkNode fails with errTicketGone if the ticket is no longer in its queue.
-func (t *ticket) checkNode() error {
-	_, _, err := t.session.Get(t.site.Queue + "/" + t.node.Name)
-	if errors.Is(err, zk.ErrNoNode) {
-		return errTicketGone
-	}
-	return err
+// PathBytes implements lock.Queue.
+func (*Queue) PathBytes(def *lock.Definition, key string, permits int) int {
+	source := sourceOf(def)
+	return source.Site(key).PathBytes(source.session.Chroot(), permits)
 }
 
-// isStale reports whether a write failed at definition.stillCurrent.
-func isStale(err error) bool {
-	refusal, refused := errors.AsType[*zksession.OpError](err)
-	return refused && refusal.Index == 0
-}
+// Run keeps a session open until ctx ends. It then gives waiters a moment to
+// leave their queues. Locks that are still held stay until the session expires.
+func (q *Queue) Run(ctx context.Context) {
+	sessionCtx, closeSession := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { q.keeper.Run(sessionCtx) })
+	running.Go(func() { q.tendUntil(ctx) })
 
-func (r *request) stale() error {
-	return startOver("the definition of lock %s is being changed or repaired: check that the operator is running", r.def.Ref)
-}
-
-// makeDirs makes what a site lacks. Curator's parents vanish when they are empty,
-// so an open lock's are made from the top. A sealed lock's own node is the operator's to make.
-func (r *request) makeDirs(site zkformat.Site) error {
-	session, acl := r.def.session, r.def.ACL
-	if r.def.Open {
-		if err := session.Ensure(r.def.Path, acl, acl); err != nil {
-			return err
-		}
-	} else if _, _, err := session.Get(r.def.Path); errors.Is(err, zk.ErrNoNode) {
-		return startOver("the node %s of lock %s is missing: check that the operator is running", r.def.Path, r.def.Ref)
+	<-ctx.Done()
+	for deadline := time.Now().Add(time.Second); q.unfinished.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
 	}
-	for _, dir := range site.Dirs() {
-		if dir == r.def.Path {
-			continue
-		}
-		_, _, err := session.WriteSurely(r.def.stillCurrent(), zksession.Create(dir, nil, acl, 0))
-		if isStale(err) {
-			return r.stale()
-		}
-		// NoNode is a key that was pruned again meanwhile, which the next try notices.
-		if err != nil && !errors.Is(err, zk.ErrNodeExists) && !errors.Is(err, zk.ErrNoNode) {
-			return err
-		}
-	}
-	return nil
-}
-
-// awaitRecycling waits outside a queue whose suffixes are nearly used up, so that it can drain and be made anew.
-func (r *request) awaitRecycling(ctx context.Context, site zkformat.Site) error {
-	for {
-		_, stat, changed, err := r.def.session.WatchData(site.Queue)
-		if errors.Is(err, zk.ErrNoNode) || err == nil && zkformat.NextSuffix(stat) < zkformat.WornOutFrom {
-			return startOver("the queue of lock %s was being made anew", r.def.Ref)
-		}
-		if err != nil {
-			return err
-		}
-		if err := r.await(ctx, true, changed, nil); err != nil {
-			return err
-		}
-	}
+	closeSession()
+	running.Wait()
 }

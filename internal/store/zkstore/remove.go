@@ -27,9 +27,9 @@ func (t *ticket) remove() error {
 	t.session.Unpin()
 	t.uncharge()
 	t.lose(nil)
-	t.store.mu.Lock()
-	delete(t.store.tickets, t)
-	t.store.mu.Unlock()
+	t.queue.mu.Lock()
+	delete(t.queue.tickets, t)
+	t.queue.mu.Unlock()
 	if err == nil && !intact {
 		return errNodeDeleted
 	}
@@ -64,7 +64,7 @@ func (t *ticket) deleteNodes() (intact bool, err error) {
 		case errors.Is(err, zk.ErrNoNode):
 			missing, left = true, slices.Delete(left, refusal.Index, refusal.Index+1)
 		default:
-			t.store.log.Error("ZooKeeper refuses to delete a lock node; trying again", "error", err)
+			t.queue.log.Error("ZooKeeper refuses to delete a lock node; trying again", "error", err)
 			timing.Pause(t.session.Context(), 5*time.Second)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -16,13 +15,19 @@ import (
 // room is what a semaphore has to give.
 type room struct {
 	free int
-	// lingering means that a permit may be about to come back. It is looked for only on behalf of a hurried request.
+	// lingering means that a permit may be about to come back. It is looked for only on behalf of a try.
 	lingering bool
 	changed   <-chan struct{}
 }
 
 // room leaves a watch unless there is as much as is needed.
-func (r *request) room(t *ticket, needed int, hurried bool) (room, error) {
+func (r *request) room(ctx context.Context, t *ticket, needed int, forTry bool) (room, error) {
+	if err := context.Cause(t.ctx); err != nil {
+		return room{}, err
+	}
+	if err := r.refresh(ctx); err != nil {
+		return room{}, err
+	}
 	if r.def.Permits > namesPerRead {
 		// A watch comes only with a listing, and one for each grant would make filling a large semaphore quadratic.
 		if _, stat, err := t.session.Get(t.site.Leases); err == nil && r.def.Permits-int(stat.NumChildren) >= needed {
@@ -37,7 +42,7 @@ func (r *request) room(t *ticket, needed int, hurried bool) (room, error) {
 		names, _, changed, err = t.session.WatchChildren(t.site.Leases)
 	}
 	found := room{free: r.def.Permits - len(names), changed: changed}
-	if found.free < needed && hurried {
+	if found.free < needed && forTry {
 		found.lingering = t.anyLingers(names)
 	}
 	return found, err
@@ -57,12 +62,12 @@ func (t *ticket) anyLingers(permits []string) bool {
 // takePermits waits at the head of the gate for room, and trades the ticket for its permits.
 func (r *request) takePermits(ctx context.Context, t *ticket) error {
 	for taken := 0; taken < r.claim.Permits; {
-		room, err := r.room(t, r.claim.Permits-taken, r.hurried())
+		room, err := r.room(ctx, t, r.claim.Permits-taken, r.isTry())
 		if err != nil {
 			return err
 		}
 		if room.free < r.claim.Permits-taken {
-			if err := r.await(ctx, room.lingering, room.changed, nil); err != nil {
+			if err := r.await(ctx, room.lingering, room.changed, r.def.Valid.Done()); err != nil {
 				return err
 			}
 			continue
@@ -72,7 +77,7 @@ func (r *request) takePermits(ctx context.Context, t *ticket) error {
 		taken, inUse, err = r.createPermits(t, taken)
 		switch {
 		case isStale(err) && r.def.IsOutdated():
-			err = r.refresh(ctx)
+			err = nil
 		case isStale(err):
 			err = r.stale()
 		case errors.Is(err, zk.ErrNoNode):
@@ -80,7 +85,7 @@ func (r *request) takePermits(ctx context.Context, t *ticket) error {
 			err = t.checkNode()
 		case err == nil && inUse > r.def.Permits:
 			// Curator does not check that it still has the gate, so it can slip a permit in.
-			err = startOver("another client took permits of lock %s out of turn", r.def.Ref)
+			err = placeLost("another client took permits of lock %s out of turn", r.def.Ref)
 		}
 		if err != nil {
 			return err
@@ -95,7 +100,7 @@ func (r *request) createPermits(t *ticket, had int) (have, inUse int, err error)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	gate := t.site.Queue + "/" + t.node.Name
-	t.mayLinger = r.claim.MayLinger && time.Since(t.created) < tendInterval
+	t.mayLinger = r.claim.MayLinger()
 
 	ops, size := []zksession.Op{r.def.stillCurrent()}, 0
 	for have = had; have < r.claim.Permits && size < zksession.MaxWriteBytes/2; have++ {

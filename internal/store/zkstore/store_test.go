@@ -50,6 +50,17 @@ func TestLostRepliesLeaveNothingBehind(t *testing.T) {
 	}
 }
 
+func TestATicketThatCannotBeReadAfterALostReplyIsRemoved(t *testing.T) {
+	p := newTree(t, lock.Definition{Type: lock.Mutex}).newPod("a")
+	p.ACL = zk.WorldACL(zk.PermWrite)
+	testbed.Must(t, zktree.Publish(p.admin, &p.Published, zksession.AnyVersion, anyone))
+	p.link.LoseReply("-lock-")
+	if _, err := p.acquire(t.Context(), lock.Claim{}); !errors.Is(err, lock.ErrUnavailable) {
+		t.Fatalf("got %v, want ZooKeeper's refusal", err)
+	}
+	p.awaitChildren(p.Path, 0)
+}
+
 func TestDowngradeSurvivesALostReplyAndKeepsItsPlace(t *testing.T) {
 	tr := newTree(t, lock.Definition{Type: lock.ReadWrite})
 	a, b := tr.newPod("a"), tr.newPod("b")
@@ -59,7 +70,7 @@ func TestDowngradeSurvivesALostReplyAndKeepsItsPlace(t *testing.T) {
 
 	a.link.LoseReply(string(zkformat.KindRead))
 	testbed.Must(t, grant.Downgrade(t.Context()))
-	occupancy, err := b.Occupancy(t.Context(), tr.Ref, "")
+	occupancy, err := b.occupancy()
 	if err != nil || len(occupancy.Holders) != 1 || occupancy.Holders[0].Pod != "a" || occupancy.Holders[0].Mode != lock.Read || len(occupancy.Waiters) != 1 {
 		t.Fatalf("got %+v (%v), want a reading and b waiting", occupancy, err)
 	}
@@ -83,7 +94,7 @@ func TestHolderLearnsThatItsNodeWasDeleted(t *testing.T) {
 	}
 }
 
-func TestWaiterWhoseNodeWasDeletedQueuesAgain(t *testing.T) {
+func TestWaiterWhoseNodeWasDeletedIsNotGranted(t *testing.T) {
 	tr := newTree(t, lock.Definition{Type: lock.Mutex})
 	holder := tr.newPod("a").mustAcquire(lock.Claim{})
 	held := tr.awaitChildren(tr.Path, 1)[0]
@@ -92,16 +103,14 @@ func TestWaiterWhoseNodeWasDeletedQueuesAgain(t *testing.T) {
 	tr.delete(dead)
 
 	testbed.Must(t, holder.Release(t.Context()))
-	_, err := waiter()
-	testbed.Must(t, err)
-	if names, _, _ := tr.admin.Children(tr.Path); len(names) != 1 {
-		t.Fatalf("the new holder's nodes are %v", names)
+	if _, err := waiter(); !errors.Is(err, lock.ErrLost) {
+		t.Fatalf("got %v, want its place reported lost", err)
 	}
 }
 
 func TestStaleDefinitionGrantsNothing(t *testing.T) {
 	p := newTree(t, lock.Definition{Type: lock.Semaphore, Permits: 1}).newPod("a")
-	stale, err := p.Definition(t.Context(), p.Ref)
+	stale, err := p.Catalog.Definition(t.Context(), p.Ref)
 	testbed.Must(t, err)
 
 	// The pod does not hear that the lock is made anew, with the same version in ZooKeeper.
@@ -109,15 +118,16 @@ func TestStaleDefinitionGrantsNothing(t *testing.T) {
 	testbed.Must(t, zktree.Withdraw(p.admin, p.Ref, 0))
 	p.UID = "second"
 	testbed.Must(t, zktree.Publish(p.admin, &p.Published, zktree.Unpublished, anyone))
-	claim := lock.Claim{Lock: stale, Permits: 1}
+	claim := p.complete(lock.Claim{Lock: stale, Permits: 1})
+	claim.Current = func(context.Context) (*lock.Definition, error) { return stale, nil }
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 	defer cancel()
 	if _, err := p.Acquire(ctx, claim); !errors.Is(err, lock.ErrUnavailable) {
 		t.Fatalf("got %v without an answer from ZooKeeper", err)
 	}
 	p.link.Heal()
-	if _, err := p.Acquire(t.Context(), claim); !errors.Is(err, lock.ErrDeleted) {
-		t.Fatalf("got %v, want the lock reported deleted", err)
+	if _, err := p.Acquire(t.Context(), claim); !errors.Is(err, lock.ErrLost) {
+		t.Fatalf("got %v, want the write refused", err)
 	}
 	if _, stat, _ := p.admin.Get(p.Path); stat.Cversion != 0 {
 		t.Fatal("the stale sidecar made nodes")
@@ -128,7 +138,7 @@ func TestMostPermitsOnTheLongestKey(t *testing.T) {
 	p := newTree(t, lock.Definition{Type: lock.Semaphore, Permits: 1000, Keyed: true}).newPod("a")
 	claim := lock.Claim{Key: strings.Repeat("🔒", 64), Permits: 1000}
 	grant := p.mustAcquire(claim)
-	occupancy, err := p.Occupancy(t.Context(), p.Ref, "")
+	occupancy, err := p.occupancy()
 	if err != nil || len(occupancy.Holders) != 1 || occupancy.Held() != 1000 || occupancy.Holders[0].Key != claim.Key {
 		t.Fatalf("got %+v (%v), want one holder of 1000 permits", occupancy, err)
 	}
@@ -169,14 +179,14 @@ func TestWaitsBehindAForeignNodeThatItCannotRead(t *testing.T) {
 	testbed.Must(t, err)
 }
 
-func TestNoteFollowsTheParty(t *testing.T) {
+func TestNoteFollowsTheCallers(t *testing.T) {
 	p := newTree(t, lock.Definition{Type: lock.Mutex}).newPod("a")
-	var party atomic.Pointer[lock.Party]
-	party.Store(&lock.Party{Front: []lock.Caller{{Owner: "first"}}})
-	p.mustAcquire(lock.Claim{Party: party.Load})
-	party.Store(&lock.Party{Front: []lock.Caller{{Owner: "second"}}, Behind: []lock.Caller{{Owner: "third"}}})
+	var callers atomic.Pointer[lock.Callers]
+	callers.Store(&lock.Callers{Front: []lock.Caller{{Owner: "first"}}})
+	p.mustAcquire(lock.Claim{Callers: callers.Load})
+	callers.Store(&lock.Callers{Front: []lock.Caller{{Owner: "second"}}, Behind: []lock.Caller{{Owner: "third"}}})
 	testbed.Eventually(t, func() error {
-		got, err := p.Occupancy(t.Context(), p.Ref, "")
+		got, err := p.occupancy()
 		if err == nil && (len(got.Waiters) != 1 || got.Waiters[0].Owner != "third" || got.Holders[0].Owner != "second") {
 			return fmt.Errorf("got %+v", got)
 		}
@@ -187,13 +197,13 @@ func TestNoteFollowsTheParty(t *testing.T) {
 func TestMissingDefinitionIsAnOutageUntilTheOperatorServes(t *testing.T) {
 	p := newTree(t, lock.Definition{Type: lock.Mutex}).newPod("a")
 	absent := lock.Ref{Namespace: "default", Name: "absent"}
-	if _, err := p.Definition(t.Context(), absent); !errors.Is(err, lock.ErrUnknownLock) {
+	if _, err := p.Catalog.Definition(t.Context(), absent); !errors.Is(err, lock.ErrUnknownLock) {
 		t.Fatalf("got %v, want an unknown lock", err)
 	}
 	p.delete(zkformat.Serving)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if _, err := p.Definition(ctx, absent); !errors.Is(err, lock.ErrUnavailable) {
+	if _, err := p.Catalog.Definition(ctx, absent); !errors.Is(err, lock.ErrUnavailable) {
 		t.Fatalf("got %v, want an outage", err)
 	}
 }

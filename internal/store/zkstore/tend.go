@@ -3,7 +3,6 @@ package zkstore
 import (
 	"context"
 	"errors"
-	"maps"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -16,31 +15,30 @@ import (
 
 const (
 	// tendInterval is also the age from which a ticket is tended. Most are gone by then, and cost nothing more.
-	tendInterval  = 250 * time.Millisecond
+	tendInterval  = lock.MaxLinger
 	parallelCalls = 16
 )
 
 // tendUntil looks after the tickets that last. It looks only at memory, and calls ZooKeeper when something has changed.
-func (s *Store) tendUntil(ctx context.Context) {
+func (q *Queue) tendUntil(ctx context.Context) {
 	for timing.Pause(ctx, tendInterval) {
 		var calls errgroup.Group
 		calls.SetLimit(parallelCalls)
-		for _, t := range s.sweep() {
+		for _, t := range q.dueTickets() {
 			calls.Go(t.tend)
 		}
 		if err := calls.Wait(); err != nil && !errors.Is(err, zksession.ErrEnded) {
-			s.log.Debug("cannot tend a lock node", "error", err)
+			q.log.Debug("cannot tend a lock node", "error", err)
 		}
 	}
 }
 
-// sweep drops outdated definitions, and returns the lasting tickets that have chores.
-func (s *Store) sweep() (due []*ticket) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	maps.DeleteFunc(s.definitions, func(_ lock.Ref, def *definition) bool { return def.IsOutdated() })
+// dueTickets returns the lasting tickets that have chores.
+func (q *Queue) dueTickets() (due []*ticket) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	lasting := time.Now().Add(-tendInterval)
-	for t := range s.tickets {
+	for t := range q.tickets {
 		if t.created.Before(lasting) && t.mu.TryLock() {
 			if note, watch := t.chores(); note || watch {
 				due = append(due, t)
@@ -61,7 +59,7 @@ func (t *ticket) chores() (note, watch bool) {
 		t.ownChanged = nil
 	default:
 	}
-	return t.mayLinger || t.party() != t.noted, t.granted && t.ownChanged == nil
+	return t.mayLinger || t.callers() != t.noted, t.granted && t.ownChanged == nil
 }
 
 // tend keeps status true, and lets a holder learn that someone has deleted its node.

@@ -18,13 +18,13 @@ var errNodeDeleted = lock.Errorf(lock.ErrLost, "its node was deleted from ZooKee
 
 // ticket is a place in a queue and then, once it is granted, a lock.Grant.
 type ticket struct {
-	store   *Store
+	queue   *Queue
 	session *zksession.Session
 	site    zkformat.Site
 	keyed   bool
 	acl     []zk.ACL
 	permits int
-	party   func() *lock.Party
+	callers func() *lock.Callers
 	// retain takes a share in the claim's charge, which uncharge gives up once the nodes are gone.
 	retain   func() func()
 	uncharge func()
@@ -32,6 +32,7 @@ type ticket struct {
 	created time.Time
 	zxid    int64
 	token   int64
+	limit   int
 	// alone means that the queue was empty when the ticket joined it.
 	alone bool
 	ctx   context.Context
@@ -44,25 +45,25 @@ type ticket struct {
 	paths     []string
 	mayLinger bool
 	granted   bool
-	// noted is the party that the note in ZooKeeper names.
-	noted *lock.Party
+	// noted is who the note in ZooKeeper names.
+	noted *lock.Callers
 	// ownChanged is the watch on its own node, which only a grant that lasts gets.
 	ownChanged <-chan struct{}
 }
 
 func (r *request) newTicket() *ticket {
 	t := &ticket{
-		store: r.store, session: r.def.session, site: r.def.Site(r.claim.Key), keyed: r.def.Keyed, acl: r.def.ACL,
-		permits: r.claim.Permits, party: r.claim.Callers(), retain: r.claim.Retain, created: time.Now(),
+		queue: r.queue, session: r.def.session, site: r.def.Site(r.claim.Key), keyed: r.def.Keyed, acl: r.def.ACL,
+		permits: r.claim.Permits, callers: r.claim.Callers, retain: r.claim.Retain, created: time.Now(),
 	}
-	t.mayLinger = r.claim.MayLinger && t.site.Leases == ""
+	t.mayLinger = r.claim.MayLinger() && t.site.Leases == ""
 	return t
 }
 
 // note returns the data for the ticket's node, which the caller is about to write.
 func (t *ticket) note() []byte {
-	t.noted = t.party()
-	return lock.Note{Pod: t.store.pod, Party: *t.noted, Permits: t.permits, MayLinger: t.mayLinger}.Encode()
+	t.noted = t.callers()
+	return lock.Note{Pod: t.queue.pod, Callers: *t.noted, Permits: t.permits, MayLinger: t.mayLinger}.Encode()
 }
 
 // enqueued records the ticket's node. From here on it must end in remove.
@@ -72,19 +73,22 @@ func (t *ticket) enqueued(nodePath string, zxid int64, alone bool) {
 	t.ctx, t.lose = context.WithCancelCause(t.session.Context())
 	t.session.Pin()
 	t.uncharge = t.retain()
-	t.store.mu.Lock()
-	defer t.store.mu.Unlock()
-	t.store.tickets[t] = struct{}{}
+	t.queue.mu.Lock()
+	defer t.queue.mu.Unlock()
+	t.queue.tickets[t] = struct{}{}
 }
 
-func (t *ticket) grant() {
+func (t *ticket) grant(limit int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.granted = true
+	t.granted, t.limit = true, limit
 }
 
 // Token implements lock.Grant.
 func (t *ticket) Token() int64 { return t.token }
+
+// Limit implements lock.Grant.
+func (t *ticket) Limit() int { return t.limit }
 
 // Context implements lock.Grant.
 func (t *ticket) Context() context.Context { return t.ctx }
@@ -118,7 +122,7 @@ func (t *ticket) Downgrade(ctx context.Context) error {
 			t.lose(errNodeDeleted)
 			return errNodeDeleted
 		default:
-			return t.store.explain(err)
+			return t.queue.explain(err)
 		}
 	})
 }
@@ -133,6 +137,6 @@ func (t *ticket) Release(ctx context.Context) error {
 }
 
 func (t *ticket) change(ctx context.Context, call func() error) error {
-	_, err := detached(ctx, t.store, nil, func() (struct{}, error) { return struct{}{}, call() })
+	_, err := detached(ctx, t.queue.client, nil, func() (struct{}, error) { return struct{}{}, call() })
 	return err
 }

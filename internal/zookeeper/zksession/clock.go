@@ -3,6 +3,8 @@ package zksession
 import (
 	"fmt"
 	"time"
+
+	"github.com/zklease/zklease/internal/timing"
 )
 
 // clock works out how long a session is certain to live.
@@ -33,14 +35,9 @@ func heartbeatGap(tick time.Duration) time.Duration {
 	return tick/2 + max(tick/4, 250*time.Millisecond)
 }
 
-// Margin allows for clocks that run at different rates, and for the answer's way to the holder.
-func Margin(timeout time.Duration) time.Duration {
-	return timeout/100 + 50*time.Millisecond
-}
-
 // leastValidity is what a healthy session has left just before a heartbeat.
 func leastValidity(timeout, tick time.Duration) time.Duration {
-	return timeout - 3*heartbeatGap(tick) - Margin(timeout)
+	return timeout - 3*heartbeatGap(tick) - timing.Margin(timeout)
 }
 
 func checkTimeout(timeout, tick time.Duration) error {
@@ -71,7 +68,7 @@ func (c *clock) heartbeat(sent, answered time.Time) {
 
 // committed records a quorum write that was sent when c.touched had the given value.
 func (c *clock) committed(touched time.Time) {
-	if until := touched.Add(c.timeout - Margin(c.timeout)); until.After(c.validUntil) {
+	if until := touched.Add(c.timeout - timing.Margin(c.timeout)); until.After(c.validUntil) {
 		c.validUntil = until
 	}
 }

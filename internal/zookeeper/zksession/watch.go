@@ -12,7 +12,13 @@ import (
 // or the session ends. It may also close for no reason, as all do after a reconnect.
 // A missing node is not watched.
 func (s *Session) WatchData(path string) (data []byte, stat *zk.Stat, changed <-chan struct{}, err error) {
-	changed, err = s.watch(watchKey{path: path}, func(arm bool) (err error) {
+	data, stat, unchanged, err := s.WatchDataContext(path)
+	return data, stat, unchanged.Done(), err
+}
+
+// WatchDataContext is WatchData with a context that ends, which can be followed without a goroutine.
+func (s *Session) WatchDataContext(path string) (data []byte, stat *zk.Stat, unchanged context.Context, err error) {
+	unchanged, err = s.watch(watchKey{path: path}, func(arm bool) (err error) {
 		if arm {
 			data, stat, _, err = s.conn.GetW(s.absolute(path))
 		} else {
@@ -20,12 +26,12 @@ func (s *Session) WatchData(path string) (data []byte, stat *zk.Stat, changed <-
 		}
 		return err
 	})
-	return data, stat, changed, err
+	return data, stat, unchanged, err
 }
 
 // WatchChildren is to Children what WatchData is to Get.
 func (s *Session) WatchChildren(path string) (names []string, stat *zk.Stat, changed <-chan struct{}, err error) {
-	changed, err = s.watch(watchKey{path: path, children: true}, func(arm bool) (err error) {
+	unchanged, err := s.watch(watchKey{path: path, children: true}, func(arm bool) (err error) {
 		if arm {
 			names, stat, _, err = s.conn.ChildrenW(s.absolute(path))
 		} else {
@@ -33,7 +39,7 @@ func (s *Session) WatchChildren(path string) (names []string, stat *zk.Stat, cha
 		}
 		return err
 	})
-	return names, stat, changed, err
+	return names, stat, unchanged.Done(), err
 }
 
 // WatchCreation returns a channel that closes when a missing node is made, or may have been.
@@ -41,19 +47,19 @@ func (s *Session) WatchChildren(path string) (names []string, stat *zk.Stat, cha
 func (s *Session) WatchCreation(path string) (<-chan struct{}, error) {
 	var exists bool
 	key := watchKey{path: path}
-	changed, err := s.watch(key, func(bool) (err error) {
+	unchanged, err := s.watch(key, func(bool) (err error) {
 		exists, _, _, err = s.conn.ExistsW(s.absolute(path))
 		return err
 	})
 	if exists {
 		s.watches.fire(key)
 	}
-	return changed, err
+	return unchanged.Done(), err
 }
 
 // watch shares one watch among all who wait on a path. The client cannot remove
 // a watch, so one for each caller would pile up behind a long-lived holder.
-func (s *Session) watch(key watchKey, read func(arm bool) error) (<-chan struct{}, error) {
+func (s *Session) watch(key watchKey, read func(arm bool) error) (context.Context, error) {
 	shared, armed := s.watches.join(key)
 	err := s.retry(func() error { return read(!armed) })
 	if err == nil {
@@ -63,7 +69,7 @@ func (s *Session) watch(key watchKey, read func(arm bool) error) (<-chan struct{
 	if !armed {
 		s.watches.settle(key, shared, err == nil)
 	}
-	return shared.changed, err
+	return shared.unchanged, err
 }
 
 func (s *Session) onWatch(event zk.Event) {
@@ -88,7 +94,8 @@ type watchKey struct {
 }
 
 type sharedWatch struct {
-	changed chan struct{}
+	unchanged context.Context
+	fire      context.CancelFunc
 	// armed is set once the server is known to have the watch.
 	armed bool
 }
@@ -106,7 +113,8 @@ func (t *watchTable) join(key watchKey) (shared *sharedWatch, armed bool) {
 		if t.byKey == nil {
 			t.byKey = map[watchKey]*sharedWatch{}
 		}
-		shared = &sharedWatch{changed: make(chan struct{})}
+		shared = &sharedWatch{}
+		shared.unchanged, shared.fire = context.WithCancel(context.Background())
 		t.byKey[key] = shared
 	}
 	return shared, shared.armed
@@ -138,7 +146,7 @@ func (t *watchTable) fireAll() {
 
 func (t *watchTable) remove(key watchKey) {
 	if shared := t.byKey[key]; shared != nil {
-		close(shared.changed)
+		shared.fire()
 		delete(t.byKey, key)
 	}
 }

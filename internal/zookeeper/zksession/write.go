@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/go-zookeeper/zk"
@@ -100,10 +101,10 @@ func (s *Session) SetACL(path string, acl []zk.ACL, version int32) error {
 
 // Ensure makes an empty node, and those above it that are missing, unless it
 // exists. It starts from the deepest, because creating a node that exists needs
-// rights on its parent.
-func (s *Session) Ensure(node string, acl, ancestorACL []zk.ACL) error {
+// rights on its parent. The guards go before each write.
+func (s *Session) Ensure(node string, acl, ancestorACL []zk.ACL, guards ...Op) error {
 	for {
-		_, _, err := s.WriteSurely(Create(node, nil, acl, 0))
+		_, _, err := s.WriteSurely(append(slices.Clip(guards), Create(node, nil, acl, 0))...)
 		switch {
 		case errors.Is(err, zk.ErrNodeExists):
 			return nil
@@ -112,7 +113,7 @@ func (s *Session) Ensure(node string, acl, ancestorACL []zk.ACL) error {
 		case node == "/":
 			return fmt.Errorf("the node above the chroot %s does not exist: %w", s.chroot, err)
 		}
-		if err := s.Ensure(path.Dir(node), ancestorACL, ancestorACL); err != nil {
+		if err := s.Ensure(path.Dir(node), ancestorACL, ancestorACL, guards...); err != nil {
 			return err
 		}
 	}

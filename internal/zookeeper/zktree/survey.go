@@ -164,7 +164,7 @@ func readNote(reader Reader, place *lock.Place) error {
 	if err != nil {
 		return err
 	}
-	place.Created = time.UnixMilli(stat.Ctime)
+	place.Created, place.Session = time.UnixMilli(stat.Ctime), stat.EphemeralOwner
 	if note, ok := lock.DecodeNote(data); ok {
 		place.Note, place.Permits = &note, max(place.Permits, note.Permits)
 		return nil

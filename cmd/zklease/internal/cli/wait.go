@@ -79,7 +79,7 @@ func obstacle(status client.Status, err error) string {
 	const named = 3
 	var names []string
 	for _, holder := range status.Holders[:min(len(status.Holders), named)] {
-		names = append(names, lock.Occupant{Pod: holder.Pod, Owner: holder.Owner, Foreign: holder.Pod == ""}.String())
+		names = append(names, lock.Occupant{Pod: holder.Pod, Caller: lock.Caller{Owner: holder.Owner}, Foreign: holder.Pod == ""}.String())
 	}
 	why := "held by " + strings.Join(names, ", ")
 	if others := len(status.Holders) - named; others > 0 {

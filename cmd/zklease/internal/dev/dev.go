@@ -70,7 +70,8 @@ func (c *config) serve(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	pod := lock.Pod{Namespace: c.namespace, Name: "dev"}
-	server := sidecar.NewServer(locks.Store(pod), pod, c.listen, budget.DefaultMemoryLimit, log)
+	store := locks.Store(pod)
+	server := sidecar.NewServer(store, store, pod, c.listen, budget.DefaultMemoryLimit, log)
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return server.Serve(ctx, guard(withLosses(server.API, server.Leases), c.listen, log), c.metricsListen)

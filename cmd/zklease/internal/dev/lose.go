@@ -3,7 +3,6 @@ package dev
 import (
 	"net/http"
 	"path"
-	"slices"
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/sidecar/httpapi"
@@ -12,28 +11,22 @@ import (
 
 // withLosses adds the routes that take leases away, as an admin's forced release would.
 func withLosses(api http.Handler, leases *lease.Table) http.Handler {
-	losing := func(matches func(r *http.Request, held lease.Lease) bool) http.HandlerFunc {
+	losing := func(matches func(r *http.Request, id string, held lease.Want) bool) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.RawQuery != "" || r.ContentLength != 0 {
 				httpapi.WriteProblem(w, lock.Errorf(lock.ErrInvalid, "this route takes no options"))
 				return
 			}
-			doomed := slices.DeleteFunc(leases.List(), func(held lease.Lease) bool { return !matches(r, held) })
-			if len(doomed) == 0 {
+			if leases.Revoke("zklease dev was asked to lose it", func(id string, held lease.Want) bool { return matches(r, id, held) }) == 0 {
 				httpapi.WriteProblem(w, lock.Errorf(lock.ErrUnknownLease, "there is no such lease to lose: GET /v1/leases lists those that are held"))
 				return
-			}
-			for _, held := range doomed {
-				leases.Revoke(held.ID, "zklease dev was asked to lose it")
 			}
 			w.WriteHeader(http.StatusNoContent)
 		}
 	}
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/leases/{id}/lose", losing(func(r *http.Request, held lease.Lease) bool { return held.ID == r.PathValue("id") }))
-	mux.Handle("POST /v1/locks/{name}/lose", losing(func(r *http.Request, held lease.Lease) bool {
-		return slices.ContainsFunc(held.Locks, func(locked lease.Locked) bool { return locked.Name == r.PathValue("name") })
-	}))
+	mux.Handle("POST /v1/leases/{id}/lose", losing(func(r *http.Request, id string, _ lease.Want) bool { return id == r.PathValue("id") }))
+	mux.Handle("POST /v1/locks/{name}/lose", losing(func(r *http.Request, _ string, held lease.Want) bool { return held.Name == r.PathValue("name") }))
 	// The mux would redirect an untidy path, so it sees only what is exactly its own.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := mux.Handler(r); pattern != "" && r.URL.Path == path.Clean(r.URL.Path) {

@@ -1,0 +1,52 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/zklease/zklease/internal/lock"
+)
+
+// askWhoInterval is how often a link asks which server it is speaking to.
+const askWhoInterval = 500 * time.Millisecond
+
+// noteServer catches up with a server that has taken another's place. An old primary answers for a while
+// after its successor has stopped copying from it, so the successor has tickets that have left, and lacks
+// some that have joined. Only the goroutine that sends steps calls this, so none is on its way.
+func (l *link) noteServer(ctx context.Context, runID string) error {
+	if l.runID != "" && l.runID != runID {
+		l.queue.mu.Lock()
+		l.resubscribe()
+		for _, t := range l.tickets {
+			l.enqueue(t)
+		}
+		l.queue.mu.Unlock()
+		for _, def := range l.locks {
+			if err := l.leaveAgain(ctx, def); err != nil {
+				return err
+			}
+		}
+	}
+	l.runID = runID
+	return nil
+}
+
+// leaveAgain removes the tickets of a lock that this link made and has forgotten.
+func (l *link) leaveAgain(ctx context.Context, def *lock.Definition) error {
+	var ours []lock.Place
+	scan := l.redis.HScan(ctx, ticketsKey(def.Ref), 0, l.id+".*", maxSurveyed).Iterator()
+	for scan.Next(ctx) {
+		// Each id is followed by its record.
+		id := scan.Val()
+		scan.Next(ctx)
+		if r, ok := parseRecord(id, scan.Val()); ok {
+			ours = append(ours, r.Place)
+		}
+	}
+	l.queue.mu.Lock()
+	ours = slices.DeleteFunc(ours, func(place lock.Place) bool { return l.tickets[place.IDs[0]] != nil })
+	l.queue.mu.Unlock()
+	return cmp.Or(scan.Err(), l.Evict(ctx, def, ours))
+}
