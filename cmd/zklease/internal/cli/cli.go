@@ -63,7 +63,7 @@ func failed(err error) error {
 	case errors.Is(err, client.ErrUnknownLease):
 		code = exitFailure
 	case errors.Is(err, client.ErrNoAnswer):
-		err = fmt.Errorf(`%w. In a pod, check its label zklease.dev/inject: "true"; elsewhere, start zklease dev or set ZKLEASE_URL`, err)
+		err = fmt.Errorf(`%w. Run this in a pod with the label zklease.dev/inject: "true", or set ZKLEASE_URL`, err)
 	}
 	return &exitError{code, err}
 }
