@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 )
 
@@ -188,17 +190,41 @@ func TestImageAsPeopleGiveIt(t *testing.T) {
 	}
 }
 
+func TestLeastSessionTimeoutIsTheOperators(t *testing.T) {
+	for _, tick := range []string{"2s", "100ms", "500ms", "0.7s", "1s", "3000ms", "25s"} {
+		least := zksession.Config{Connect: "zk", Timeout: time.Second}
+		var err error
+		least.TickTime, err = time.ParseDuration(tick)
+		testbed.Must(t, err)
+		for least.Validate() != nil && least.Timeout < zksession.MaxTimeout {
+			least.Timeout += time.Second
+		}
+		values := "externalZooKeeper.connect=zk,externalZooKeeper.tickTime=" + tick + ",sidecar.sessionTimeout="
+		render(t, values+least.Timeout.String())
+		if output, err := template(t, values+(least.Timeout-time.Second).String()); err == nil || !strings.Contains(output, "at least") {
+			t.Errorf("a tick of %s takes %v, and a second less gave %v and %.300s", tick, least.Timeout, err, output)
+		}
+	}
+	render(t, "sidecar.sessionTimeout=1m")
+}
+
 func TestBadValuesFailWithTheCause(t *testing.T) {
 	for values, want := range map[string]string{
-		"image.repository=":                                 "set image.repository",
-		"image.repository=zklease:1,image.tag=2":            "already ends in a tag",
-		"redis.passwordSecret=login":                        "set redis.address",
-		"redis.address=redis://cache":                       "host:port alone",
-		"zookeeper.replica=1":                               "'replica' not allowed",
-		"zookeeper.replicas=2":                              "/zookeeper/replicas",
-		"sidecar.sessionTimeout=90s":                        "/sidecar/sessionTimeout",
-		"externalZooKeeper.tls.enabled=true":                "set externalZooKeeper.connect",
-		"externalZooKeeper.connect=zk,zookeeper.replicas=1": "leaves the bundled ensemble out",
+		"image.repository=":                                              "set image.repository",
+		"image.repository=zklease:1,image.tag=2":                         "already ends in a tag",
+		"redis.passwordSecret=login":                                     "set redis.address",
+		"redis.address=redis://cache":                                    "host:port alone",
+		"zookeeper.replica=1":                                            "'replica' not allowed",
+		"zookeeper.replicas=2":                                           "/zookeeper/replicas",
+		"sidecar.sessionTimeout=90s":                                     "/sidecar/sessionTimeout",
+		"sidecar.sessionTimeout=2s":                                      "at least 5s",
+		"externalZooKeeper.connect=zk,externalZooKeeper.tickTime=7s":     "at least 17s",
+		"externalZooKeeper.connect=zk,externalZooKeeper.tickTime=0s":     "/externalZooKeeper/tickTime",
+		"externalZooKeeper.connect=zk,externalZooKeeper.tickTime=1.2.3s": "/externalZooKeeper/tickTime",
+		"externalZooKeeper.connect=zk://zk":                              "host:port",
+		"externalZooKeeper.connect=/locks":                               "host:port",
+		"externalZooKeeper.tls.enabled=true":                             "set externalZooKeeper.connect",
+		"externalZooKeeper.connect=zk,zookeeper.replicas=1":              "leaves the bundled ensemble out",
 	} {
 		if output, err := template(t, values); err == nil || !strings.Contains(output, want) {
 			t.Errorf("%s: got %v and %.300s, want %q", values, err, output, want)

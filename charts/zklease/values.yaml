@@ -26,7 +26,8 @@ operator:
 sidecar:
   # false leaves the webhook out, for clusters where every sidecar is written by hand.
   inject: true
-  # How long the locks of a pod that has gone silent stay taken. At most 60s.
+  # How long the locks of a pod that has gone silent stay taken: 5s to 60s.
+  # With another externalZooKeeper.tickTime, the least is about 2.3 ticks, and never under 2s.
   sessionTimeout: 15s
   # The port on which sidecars serve metrics to the pod network; 0 for none.
   metricsPort: 0

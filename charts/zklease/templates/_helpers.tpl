@@ -158,7 +158,7 @@ spec:
           command: {{ prepend .args "zklease-operator" | toJson }}
 {{- end }}
 
-{{/* Fails on values that would otherwise be ignored. */}}
+{{/* Fails on values that would otherwise be ignored, or keep the operator from starting. */}}
 {{- define "zklease.checkValues" -}}
 {{- with .Values.redis }}
 {{- if and (not .address) (or .primary .database .username .passwordSecret .sentinelPasswordSecret .tls.enabled .tls.caSecret) }}
@@ -174,6 +174,15 @@ spec:
 {{- end }}
 {{- if and .connect (or (ne (int $.Values.zookeeper.replicas) 3) $.Values.zookeeper.networkPolicy.extraClients) }}
 {{- fail "externalZooKeeper.connect leaves the bundled ensemble out: remove it, or the zookeeper values" }}
+{{- end }}
+{{- if regexMatch "://|^[ ,]*/" .connect }}
+{{- fail "externalZooKeeper.connect must be host:port[,host:port...][/chroot]" }}
+{{- end }}
+{{- /* The operator's own rule, in milliseconds: three heartbeats, a margin and some round trips. */}}
+{{- $tick := mulf (regexFind "[0-9.]+" .tickTime) (ternary 1 1000 (hasSuffix "ms" .tickTime)) }}
+{{- $least := divf (addf (mulf 3 (addf (divf $tick 2) (maxf (divf $tick 4) 250))) 250) 990 | ceil | int }}
+{{- if lt ($.Values.sidecar.sessionTimeout | replace "1m" "60s" | trimSuffix "s" | int) $least }}
+{{- fail (printf "sidecar.sessionTimeout is too short to keep a lease valid, counting on a tick of %s: give at least %ds" .tickTime $least) }}
 {{- end }}
 {{- end }}
 {{- end }}
