@@ -22,7 +22,5 @@ func main() {
 	}
 	root.AddCommand(cli.Commands()...)
 	root.AddCommand(sidecarCommand(), dev.Command(), podcmd.Command())
-	if err := root.Execute(); err != nil {
-		os.Exit(cli.Report(err))
-	}
+	os.Exit(cli.Execute(root))
 }

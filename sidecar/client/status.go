@@ -1,9 +1,12 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -66,8 +69,28 @@ func (c *Client) Locks(ctx context.Context) ([]Definition, error) {
 
 // Leases lists the leases that the pod holds, oldest first. It works while the store is out of reach.
 func (c *Client) Leases(ctx context.Context) ([]Grant, error) {
+	grants, _, err := c.leases(ctx)
+	return grants, err
+}
+
+// Holds reports whether the pod has a lease on a lock, with its Key and Mode if they are set, and at least its Permits.
+// It works while the store is out of reach.
+func (c *Client) Holds(ctx context.Context, lock Lock) (bool, error) {
+	grants, own, err := c.leases(ctx)
+	return slices.ContainsFunc(grants, func(grant Grant) bool {
+		return slices.ContainsFunc(grant.Locks, func(held Locked) bool {
+			// The first release does not tell its namespace, so there any will do.
+			return held.Name == lock.Name && strings.EqualFold(held.Namespace, cmp.Or(lock.Namespace, own, held.Namespace)) &&
+				held.Key == cmp.Or(lock.Key, held.Key) && strings.EqualFold(string(held.Mode), string(cmp.Or(lock.Mode, held.Mode))) &&
+				held.Permits >= lock.Permits
+		})
+	}), err
+}
+
+func (c *Client) leases(ctx context.Context) (_ []Grant, namespace string, _ error) {
 	var answer struct {
-		Leases []struct {
+		Namespace string
+		Leases    []struct {
 			Grant
 			// A lease that was asked for by name has its one lock here.
 			Locked
@@ -82,5 +105,5 @@ func (c *Client) Leases(ctx context.Context) ([]Grant, error) {
 			grants[i].Locks = []Locked{lease.Locked}
 		}
 	}
-	return grants, err
+	return grants, answer.Namespace, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -54,7 +55,7 @@ func (s listSlots) limit(handle handler) handler {
 // listLeases encodes a lease at a time, since all of them together can be larger than the sidecar's memory allows.
 func (a *API) listLeases(w http.ResponseWriter, _ *http.Request) error {
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = io.WriteString(w, `{"leases":[`)
+	_, _ = fmt.Fprintf(w, `{"namespace":%q,"leases":[`, a.namespace)
 	for i, held := range a.leases.List() {
 		if i > 0 {
 			_, _ = io.WriteString(w, ",")

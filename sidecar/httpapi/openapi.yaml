@@ -406,6 +406,7 @@ components:
       type: object
       required: [leases]
       properties:
+        namespace: { type: string, description: The pod's own. }
         leases:
           type: array
           items: { $ref: "#/components/schemas/Lease" }

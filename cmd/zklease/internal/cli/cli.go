@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -68,8 +69,22 @@ func failed(err error) error {
 	return &exitError{code, err}
 }
 
-// Report prints the error that a command ended with, and returns the program's exit code.
-func Report(err error) int {
+// Execute runs the command that the arguments name, prints its error, and returns the program's exit code.
+func Execute(root *cobra.Command) int {
+	// Cobra's errors have no type, but all of them come before this hook.
+	understood := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	command, err := root.ExecuteC()
+	if err == nil && !command.Runnable() {
+		// A group of commands answers an unknown one with its help, and no error.
+		err = cobra.NoArgs(command, command.Flags().Args())
+	}
+	if err == nil {
+		return 0
+	}
+	if !understood && !errors.Is(err, errMissingDash) {
+		err = usage("%s: see %s --help", strings.TrimSpace(err.Error()), command.CommandPath())
+	}
 	exit, ok := errors.AsType[*exitError](err)
 	if !ok {
 		exit = &exitError{exitFailure, err}
@@ -85,7 +100,6 @@ func say(format string, args ...any) { fmt.Fprintf(os.Stderr, "zklease: "+format
 // calling makes a command call the sidecar.
 func calling(command *cobra.Command, run func(sidecar *client.Client, args []string) error) *cobra.Command {
 	address := command.Flags().String("url", "", "the sidecar's address (default $ZKLEASE_URL, or "+client.DefaultURL+")")
-	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usage("%w: see %s --help", err, command.CommandPath()) })
 	command.DisableFlagsInUseLine = true
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		sidecar, err := client.New(*address)

@@ -47,18 +47,8 @@ func statusCommand() *cobra.Command {
 
 // checkHeld asks only the sidecar, so that a probe does not fail in an outage that the lease survives.
 func checkHeld(ctx context.Context, sidecar *client.Client, wanted client.Lock) error {
-	leases, err := sidecar.Leases(ctx)
-	if err != nil {
+	if holds, err := sidecar.Holds(ctx, wanted); holds || err != nil {
 		return failed(err)
-	}
-	for _, lease := range leases {
-		if slices.ContainsFunc(lease.Locks, func(held client.Locked) bool {
-			return held.Name == wanted.Name && (wanted.Key == "" || held.Key == wanted.Key) &&
-				(wanted.Namespace == "" || strings.EqualFold(held.Namespace, wanted.Namespace)) &&
-				(wanted.Mode == "" || strings.EqualFold(string(held.Mode), string(wanted.Mode))) && held.Permits >= wanted.Permits
-		}) {
-			return nil
-		}
 	}
 	return fmt.Errorf("this pod does not hold %s", describe(wanted))
 }
