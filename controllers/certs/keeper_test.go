@@ -2,7 +2,9 @@ package certs
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/x509"
+	"encoding/pem"
 	"testing"
 	"time"
 
@@ -108,6 +110,18 @@ func (i *installation) mustRotate() {
 	}
 }
 
+// postdate signs the stored certificate again, as a replica whose clock was ahead would have.
+func (i *installation) postdate(ahead time.Duration) {
+	stored, pair := secret(), i.replicas[0].serving.Load().pair
+	testbed.Must(i, i.api.Get(i.Context(), client.ObjectKeyFromObject(stored), stored))
+	leaf := *pair.Leaf
+	leaf.NotBefore, leaf.NotAfter = leaf.NotBefore.Add(ahead), leaf.NotAfter.Add(ahead)
+	signed, err := x509.CreateCertificate(rand.Reader, &leaf, &leaf, leaf.PublicKey, pair.PrivateKey)
+	testbed.Must(i, err)
+	stored.Data[corev1.TLSCertKey] = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
+	testbed.Must(i, i.api.Update(i.Context(), stored))
+}
+
 func TestKeeper(t *testing.T) {
 	api := kube.NewAPIServer(t).Client
 	for title, test := range map[string]func(*installation){
@@ -124,6 +138,10 @@ func TestKeeper(t *testing.T) {
 		},
 		"a damaged Secret is a rotation with no gap": func(i *installation) {
 			testbed.Must(i, api.Patch(i.Context(), secret(), client.RawPatch("application/merge-patch+json", []byte(`{"data":{"tls.key":""}}`))))
+			i.mustRotate()
+		},
+		"a certificate from a clock that was ahead is a rotation with no gap": func(i *installation) {
+			i.postdate(24 * time.Hour)
 			i.mustRotate()
 		},
 		"an ageing certificate is renewed": func(i *installation) {

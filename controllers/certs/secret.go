@@ -60,8 +60,9 @@ func parse(secret *corev1.Secret) (*certificate, error) {
 
 func (k *Keeper) host() string { return name + "." + k.namespace + ".svc" }
 
+// fit looks at both ends, since a clock that was ahead issues a certificate that is not valid yet.
 func (k *Keeper) fit(c *certificate, now time.Time) bool {
-	return c.pair.Leaf.NotAfter.Sub(now) > renewBefore && c.pair.Leaf.VerifyHostname(k.host()) == nil
+	return now.After(c.pair.Leaf.NotBefore) && c.pair.Leaf.NotAfter.Sub(now) > renewBefore && c.pair.Leaf.VerifyHostname(k.host()) == nil
 }
 
 func (k *Keeper) issue(ctx context.Context, secret *corev1.Secret) error {
