@@ -26,6 +26,9 @@ platforms=${PLATFORMS:?give the platforms, such as linux/amd64}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/release"
+# macOS has BSD's tar, which would also pack each file's extended attributes.
+tar_flags=(--owner 0 --group 0)
+[[ $(tar --version) == *GNU* ]] || tar_flags=(--uid 0 --gid 0 --no-xattrs --no-mac-metadata)
 
 for platform in ${platforms//,/ }; do
   [[ $platform =~ ^(linux|darwin)/[a-z0-9]+$ ]] || fail "PLATFORMS has '$platform': give each like linux/amd64 or darwin/arm64"
@@ -34,7 +37,7 @@ for platform in ${platforms//,/ }; do
   CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath \
     -ldflags "-s -w -X github.com/zklease/zklease/internal/version.Version=$version" -o "$scratch/$name/" ./cmd/...
   cp LICENSE "$scratch/$name"
-  (cd "$scratch/$name" && tar -czf "../release/$name.tar.gz" --owner 0 --group 0 -- *)
+  (cd "$scratch/$name" && tar -czf "../release/$name.tar.gz" --numeric-owner "${tar_flags[@]}" -- *)
 done
 
 cp -R charts/zklease "$scratch/chart"

@@ -14,8 +14,8 @@ COREDNS_VERSION=1.8.4
 HELM_VERSION=4.2.0
 GOLANGCI_LINT_VERSION=2.12.2
 ACTIONLINT_VERSION=1.7.12
-ZOOKEEPER_VERSION=3.9.3
-ZOOKEEPER_SHA512=d44d870c1691662efbf1a8baf1859c901b820dc5ff163b36e81beb27b6fbf3cd31b5f1f075697edaaf6d3e7a4cb0cc92f924dcff64b294ef13d535589bdaf143
+ZOOKEEPER_VERSION=3.9.5
+ZOOKEEPER_SHA512=baa1c21dda4d57238fca751e4fa2bbf1daff9a28612b125e497dccd5c188ee6449e2f79947e474c2dd4d19992789d4d36b27b1ba2feb80c2b0c45e7df0e22aa8
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/zklease
@@ -140,7 +140,7 @@ program() {
 
 # debian PACKAGE...: installs those that are missing.
 debian() {
-  local package missing=()
+  local package service missing=()
   for package; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
@@ -151,8 +151,16 @@ debian() {
   fi
   say "installing ${missing[*]}"
   as_root apt-get update -qq
+  services >"$scratch/services"
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+  # Debian enables and starts what it installs, such as Redis and PostgreSQL. The tests start their own.
+  for service in $(services | comm -13 "$scratch/services" -); do
+    ! has systemctl || as_root systemctl disable --quiet "${service##*/}"
+    [[ ! -d /run/systemd/system ]] || as_root systemctl stop "${service##*/}"
+  done
 }
+
+services() { printf '%s\n' /etc/systemd/system/multi-user.target.wants/* | sort; }
 
 # conda PACKAGE VERSION PROGRAM...: programs of a conda-forge package.
 conda() {
@@ -183,6 +191,7 @@ go_program() {
 
 # download URL SHA512 FILE
 download() {
+  program shasum perl
   say "downloading $1"
   curl --fail --silent --show-error --location --retry 3 --output "$3" "$1"
   shasum --algorithm 512 --check --status <<<"$2  $3" || fail "$1 does not match its checksum"

@@ -16,7 +16,7 @@ jobs:
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
       - uses: actions/setup-go@v5
-        with: {go-version-file: go.mod}
+        with: {go-version: "1.26", check-latest: true}
       - name: Allow the user namespaces that the tests of pid 1 run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make lint test distcheck
@@ -34,7 +34,7 @@ jobs:
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
       - uses: actions/setup-go@v5
-        with: {go-version-file: go.mod}
+        with: {go-version: "1.26", check-latest: true} # go.mod names the oldest Go, which lacks the security fixes.
       - uses: docker/setup-buildx-action@v3
       - name: Name the release
         run: |

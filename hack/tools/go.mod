@@ -1,6 +1,6 @@
 module github.com/zklease/zklease/hack/tools
 
-go 1.26.8
+go 1.26.0
 
 tool (
 	sigs.k8s.io/controller-runtime/tools/setup-envtest
