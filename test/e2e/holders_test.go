@@ -174,10 +174,10 @@ func TestDeletedPodHoldsWhileItsAppLives(t *testing.T) {
 			callHolder := "timeout 3 wget -qO- " + holder.Object().Status.PodIP + ":8080"
 			next := namespace.Start(cluster.Labelled("next", cluster.Shell("app", takeDB+callHolder+" || true; echo granted; "+cluster.Idle)))
 			namespace.AwaitLock("db", func(status v1alpha1.DistributedLockStatus) bool { return status.Waiting == 1 })
-			next.AwaitReady()
+			// This shows that the call can succeed. After a forced deletion, the holder may be gone before it.
+			next.AwaitReady().Exec("app", callHolder)
 
 			namespace.Kubectl(append([]string{"delete", "pod", "holder", "--wait=false"}, test.flags...)...)
-			next.Exec("app", callHolder)
 			if log := next.AwaitLog("app", "granted"); strings.Contains(log, "alive") {
 				t.Error("the lock passed on while its holder was alive")
 			}
