@@ -13,6 +13,7 @@ import (
 	"github.com/zklease/zklease/controllers/zkadmin"
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
+	"github.com/zklease/zklease/internal/zookeeper/zksession"
 	"github.com/zklease/zklease/test/testbed"
 	"github.com/zklease/zklease/test/testbed/kube"
 )
@@ -100,4 +101,31 @@ func TestADeposedOperatorsWritesFail(tt *testing.T) {
 	if published, err := successor.Lock(t.ref("api")).Published(); err != nil || published.Permits != 1 || published.Closed {
 		t.Errorf("the definition is %+v (%v)", published, err)
 	}
+}
+
+func TestADeposedOperatorNeitherMakesNorPrunesNodes(tt *testing.T) {
+	t := parallelTeam(tt)
+	t.must(t.connectAsAdmin().Ensure("/"+t.namespace, everyone, nil))
+	t.chroot = "/" + t.namespace
+	admin := t.connectAsAdmin()
+	takeOver := func() *zkadmin.Tree {
+		tree, err := zkadmin.TakeOver(admin.Session, zkadmin.Config{Key: stack.Key}, func() error { return nil })
+		t.must(err)
+		return tree
+	}
+	define := func(name string) *zkformat.Published {
+		return &zkformat.Published{Definition: lock.Definition{Ref: t.ref(name), UID: "1", Type: lock.Mutex, Keyed: true}, Path: zkformat.DefaultPath(t.ref(name))}
+	}
+	deposed, keys, fresh := takeOver(), define("keys"), define("fresh")
+	nodes := deposed.Lock(keys.Ref)
+	t.must(nodes.Publish(keys))
+	admin.do(zksession.Create(keys.Path+"/unused", nil, keys.ACL, 0))
+	_, err := nodes.Survey(keys)
+	t.must(err)
+
+	takeOver()
+	t.must(wantError(nodes.Tidy(keys), zk.ErrBadVersion))
+	admin.awaitNode(keys.Path + "/unused")
+	t.must(wantError(deposed.Lock(fresh.Ref).Publish(fresh), zk.ErrBadVersion))
+	admin.awaitMissing(fresh.Path)
 }

@@ -7,6 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+	eventsv1 "k8s.io/api/events/v1"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,6 +42,11 @@ func (t team) crash(pod *corev1.Pod, phase corev1.PodPhase, containers ...int) {
 	t.Helper()
 	finished := time.Now().Truncate(time.Second).Add(time.Second)
 	time.Sleep(time.Until(finished))
+	t.reportEnd(pod, phase, finished, containers...)
+}
+
+func (t team) reportEnd(pod *corev1.Pod, phase corev1.PodPhase, finished time.Time, containers ...int) {
+	t.Helper()
 	for _, i := range containers {
 		status := &pod.Status.ContainerStatuses[i]
 		status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
@@ -72,6 +80,42 @@ func TestACrashFreesOnlyWhatNoOneElseCouldHold(tt *testing.T) {
 	t.crash(pod, corev1.PodRunning, 1)
 	t.await("jobs", func(s status) bool { return s.Held == 1 && s.Holders[0].Key == "app" })
 	sidecar.MustRelease(t, nextRuns.ID)
+}
+
+func TestALeaseThatOutlivesACrashIsNeitherReportedFreedNorSuspect(tt *testing.T) {
+	t := parallelTeam(tt)
+	t.declare("kept", spec{Keyed: true})
+	t.declare("freed", spec{})
+	pod, sidecar := t.pod("web")
+	stream, err := sidecar.Open(t.Context(), http.MethodPost, "/v1/locks/kept/acquire", "key=open&container=app&hold=true")
+	t.must(err)
+	defer stream.Body.Close()
+	retrying := sidecar.WithKey(uuid.NewString())
+	first := retrying.MustAcquire(t, "kept", "key=retried", "container=app")
+	sidecar.MustAcquire(t, "freed", "container=app")
+	t.awaitCounts("kept", 2, 0)
+	t.awaitCounts("freed", 1, 0)
+
+	// The next run retries once no doubt is left that it is the next, and before the kubelet speaks.
+	finished := time.Now().Truncate(time.Second).Add(time.Second)
+	time.Sleep(time.Until(finished.Add(time.Second)))
+	if retried := retrying.MustAcquire(t, "kept", "key=retried", "container=app"); retried.ID != first.ID {
+		t.Fatalf("the retry got %v, and the first %v", retried, first)
+	}
+	t.reportEnd(pod, corev1.PodRunning, finished, 0)
+	t.awaitEvent("freed", "LeaseFreed", "container app has ended")
+	sidecar.MustAcquire(t, "kept", "key=later", "container=helper")
+	t.await("kept", func(s status) bool { return s.Held == 3 && s.Holders[0].Suspect == "" && s.Holders[1].Suspect == "" })
+	sidecar.MustRelease(t, first.ID)
+	t.awaitCounts("kept", 2, 0)
+
+	var events eventsv1.EventList
+	t.must(t.stack.Client.List(t.Context(), &events, client.InNamespace(t.namespace)))
+	for _, event := range events.Items {
+		if event.Regarding.Name == "kept" {
+			t.Errorf("got the Event %s: %s", event.Reason, event.Note)
+		}
+	}
 }
 
 func TestAnEndedPodsLocksAreFreedWithoutItsSidecar(tt *testing.T) {

@@ -153,10 +153,10 @@ func TestARedisLockSaysWhatIsWrongWithRedis(tt *testing.T) {
 
 	t.must(admin.ConfigSet(t.Context(), "maxmemory-policy", "allkeys-lru").Err())
 	t.awaitReason("cache", v1alpha1.ReasonRedisUnsuitable, "allkeys-lru")
-	sidecar.MustRelease(t, held.ID)
-	if reply := sidecar.Acquire(t.Context(), "cache", "wait=0"); reply.Code != "lock_deleted" && reply.Code != "unknown_lock" {
+	if reply := <-t.queue(sidecar, "cache"); reply.Code != "unknown_lock" || !strings.Contains(reply.Body, "not Ready (RedisUnsuitable)") {
 		t.Fatalf("a lock that is not Ready answered %v", reply)
 	}
+	sidecar.MustRelease(t, held.ID)
 	t.must(admin.ConfigSet(t.Context(), "maxmemory-policy", "noeviction").Err())
 	t.awaitReason("cache", v1alpha1.ReasonPublished)
 	t.awaitGrant(sidecar, "cache")

@@ -48,6 +48,9 @@ func Owner(label string) Option { return func(r *request) { r.Owner = label } }
 // Reenter gives a further lease, at once, on locks that the lease with this id holds.
 func Reenter(id string) Option { return func(r *request) { r.Reenter = id } }
 
+// IdempotencyKey makes a request safe to repeat: with the same key, a UUID, a retry gets the lease that the first one got.
+func IdempotencyKey(key string) Option { return func(r *request) { r.key = key } }
+
 type request struct {
 	Locks     []Lock `json:"locks"`
 	Wait      string `json:"wait,omitempty"`
@@ -58,6 +61,7 @@ type request struct {
 	Reenter   string `json:"reenter,omitempty"`
 
 	wait time.Duration
+	key  string
 }
 
 // Acquire waits for a lock until it is granted, its [Wait] runs out, or ctx ends.
@@ -135,7 +139,7 @@ func (c *Client) acquire(ctx context.Context, r request, options []Option) (*ans
 	keep := context.AfterFunc(ctx, disconnect)
 	granted := &answer{}
 	var body io.ReadCloser
-	if body, err = c.open(connection, http.MethodPost, "/v1/acquire", text); err == nil {
+	if body, err = c.open(connection, http.MethodPost, "/v1/acquire", text, r.key); err == nil {
 		granted.rest, granted.hangUp = json.NewDecoder(body), func() { _ = body.Close(); disconnect() }
 		if err = granted.rest.Decode(&granted.first); err != nil || granted.first.ID == "" || len(granted.first.Locks) != len(r.Locks) {
 			err = c.noAnswer(errors.New("its reply is not a lease"))

@@ -55,12 +55,15 @@ func New(address string) (*Client, error) {
 }
 
 // open sends a request, and returns the body of a successful answer.
-func (c *Client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+func (c *Client) open(ctx context.Context, method, path string, body []byte, idempotencyKey string) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if idempotencyKey != "" {
+		request.Header.Set("Idempotency-Key", idempotencyKey)
+	}
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return nil, c.unanswered(ctx, err)
@@ -80,7 +83,7 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte) (io
 func (c *Client) call(ctx context.Context, method, path string, answer any) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, storeTimeout+lateness, c.noAnswer(errOverdue))
 	defer cancel()
-	body, err := c.open(ctx, method, path, nil)
+	body, err := c.open(ctx, method, path, nil, "")
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func TestALeaseFromGrantToRelease(t *testing.T) {
 	a.want(a.release(held.ID), 204)
 	a.want(a.release(held.ID), 404, "unknown_lease")
 	a.want(a.get("/v1/leases/"+held.ID), 404, "unknown_lease")
-	a.equal(a.get("/v1/leases").Text, `{"leases":[]}`+"\n")
+	a.equal(a.get("/v1/leases").Text, `{"namespace":"default","leases":[]}`+"\n")
 	if next := b.want(b.acquire("mutex", "wait=0"), 200); next.Token <= held.Token {
 		t.Errorf("token %d came after %d", next.Token, held.Token)
 	}

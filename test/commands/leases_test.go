@@ -25,6 +25,19 @@ func TestAnAcquiredLeaseOutlivesTheCommandUntilItIsReleased(t *testing.T) {
 	api.MustAcquire(t, "db", "wait=0")
 }
 
+func TestAcquireGetsTheSameLeaseAfterALostReply(t *testing.T) {
+	t.Parallel()
+	api := newServer(t).API
+	link := testbed.NewProxy(t, strings.TrimPrefix(api.URL, "http://"))
+	for _, flags := range [][]string{nil, {"--wait", "0"}, {"--wait", "3s", "--ttl", "1h"}} {
+		lost := link.LoseReply("/v1/acquire")
+		id := start(t, testbed.API{URL: "http://" + link.Addr()}, append([]string{"acquire", "db"}, flags...)...).exits(0).stdout()
+		<-lost
+		awaitQueue(t, api, "db", 1, 0)
+		api.MustRelease(t, strings.TrimSpace(id))
+	}
+}
+
 func TestReleaseTellsThatALeaseHadBeenLost(t *testing.T) {
 	t.Parallel()
 	api := newServer(t).API

@@ -26,6 +26,9 @@ const (
 type cluster struct {
 	*kube.Stack
 	operatorLinks links
+	redis         *testbed.Redis
+	// redisLink carries every client of it.
+	redisLink *testbed.Proxy
 }
 
 var (
@@ -42,7 +45,7 @@ func TestMain(m *testing.M) {
 	net.DefaultResolver = names.resolver()
 	code := m.Run()
 	if theCluster != nil {
-		if err := theCluster.Close(); err != nil {
+		if err := errors.Join(theCluster.Close(), theCluster.redis.Close()); err != nil {
 			fmt.Println(err)
 			code = 1
 		}
@@ -80,12 +83,18 @@ func startedCluster(t *testing.T) *cluster {
 	t.Helper()
 	clusterOnce.Do(func() {
 		c := &cluster{}
+		if c.redis, errCluster = testbed.StartRedis(testbed.RedisOptions{}); errCluster == nil {
+			c.redisLink, errCluster = testbed.StartProxy(c.redis.Addr)
+		}
+		if errCluster != nil {
+			return
+		}
 		var linkErr error
 		c.Stack, errCluster = kube.StartStack(kube.StackOptions{
 			ZooKeeper: testbed.ZooKeeperOptions{Bundled: true, Partitionable: true},
 			OperatorArgs: func(z *testbed.ZooKeeper) []string {
 				c.operatorLinks, linkErr = startLinks(z.Servers)
-				return []string{"--zookeeper", c.operatorLinks.connectString(), "--session-timeout", shortSession.String()}
+				return []string{"--zookeeper", c.operatorLinks.connectString(), "--session-timeout", shortSession.String(), "--redis", c.redisLink.Addr()}
 			},
 		})
 		if errCluster = errors.Join(errCluster, linkErr); errCluster == nil {
@@ -136,6 +145,8 @@ type pod struct {
 	*testbed.Sidecar
 	links   links
 	metrics testbed.API
+	// released means that it runs the last release.
+	released bool
 }
 
 // newPod connects a sidecar to the given servers, or else to all.
@@ -154,7 +165,7 @@ func (c *cluster) newPodWith(t *testing.T, options testbed.SidecarOptions, serve
 	t.Cleanup(func() { l.each((*testbed.Proxy).Close) })
 	metrics, err := testbed.FreeAddr()
 	testbed.Must(t, err)
-	options.ZooKeeper, options.Args = l.connectString(), []string{"--metrics-listen", metrics}
+	options.ZooKeeper, options.Args = l.connectString(), append(options.Args, "--metrics-listen", metrics)
 	sidecar := c.NewSidecar(t, options)
 	return &pod{Sidecar: sidecar, links: l, metrics: testbed.API{URL: "http://" + metrics}}
 }

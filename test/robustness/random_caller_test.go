@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/zklease/zklease/test/robustness/history"
@@ -20,7 +21,7 @@ type caller struct {
 	*world
 	// id is unique in the world, and index among its habit's callers in its pod.
 	id, index int
-	api       testbed.API
+	pod       *pod
 	random    *rand.Rand
 	// traffic ends when the round does.
 	traffic context.Context
@@ -34,10 +35,13 @@ type want struct {
 }
 
 type request struct {
-	Locks   []want `json:"locks"`
-	Wait    string `json:"wait,omitempty"`
-	TTL     string `json:"ttl,omitempty"`
-	Reenter string `json:"reenter,omitempty"`
+	Locks     []want `json:"locks"`
+	Wait      string `json:"wait,omitempty"`
+	TTL       string `json:"ttl,omitempty"`
+	Reenter   string `json:"reenter,omitempty"`
+	Container string `json:"container,omitempty"`
+	// key is the Idempotency-Key, if any.
+	key string
 }
 
 // lease is a grant, and how far its holder has been told that it reaches.
@@ -55,13 +59,12 @@ func (c *caller) call(do func(context.Context) testbed.Reply) testbed.Reply {
 	defer cancel()
 	reply := do(ctx)
 	if ctx.Err() != nil {
-		c.t.Errorf("%s did not answer: %v", c.api.URL, reply)
+		c.t.Errorf("%s did not answer: %v", c.pod.URL, reply)
 	}
 	return reply
 }
 
-// acquire returns nil if the request was refused, or the sidecar is down.
-func (c *caller) acquire(r request) *lease {
+func (c *caller) send(ctx context.Context, r request) testbed.Reply {
 	sent := r
 	sent.Locks = slices.Clone(r.Locks)
 	for i, w := range r.Locks {
@@ -71,20 +74,29 @@ func (c *caller) acquire(r request) *lease {
 	if err != nil {
 		panic(err)
 	}
-	reply := c.call(func(ctx context.Context) testbed.Reply {
-		return c.api.Call(ctx, http.MethodPost, "/v1/acquire", string(body))
-	})
+	return c.pod.WithKey(r.key).Call(ctx, http.MethodPost, "/v1/acquire", string(body))
+}
+
+// acquire returns nil if the request was refused, or the sidecar is down.
+func (c *caller) acquire(r request) *lease {
+	var grants []*atomic.Int64
+	for _, w := range r.Locks {
+		count, _ := c.served.LoadOrStore(c.pod.Pod+" on lock "+w.Name, new(atomic.Int64))
+		grants = append(grants, count.(*atomic.Int64))
+	}
+	reply := c.call(func(ctx context.Context) testbed.Reply { return c.send(ctx, r) })
 	switch code := reply.Code; {
 	case reply.Status == http.StatusOK:
-		for _, w := range r.Locks {
+		for i, w := range r.Locks {
 			c.granted.Store(w.Name, true)
+			grants[i].Add(1)
 		}
 		return &lease{Reply: reply, caller: c, request: r, entitledUntil: promisedUntil(reply)}
 	case reply.Err != nil, code == "busy", code == "unavailable":
-	case code == "lease_lost" && r.Reenter != "":
+	case code == "lease_lost" && (r.Reenter != "" || strings.HasSuffix(r.Locks[0].Name, "forced")):
 	case (code == "lock_deleted" || code == "unknown_lock") && r.Locks[0].Name == "remade":
 	default:
-		c.t.Errorf("%s: %v", body, reply)
+		c.t.Errorf("%+v: %v", r, reply)
 	}
 	c.refusals.Add(1)
 	time.Sleep(50 * time.Millisecond)
@@ -103,7 +115,7 @@ func (l *lease) confirm(until time.Time) {
 
 func (l *lease) look() {
 	c := l.caller
-	switch reply := c.call(func(ctx context.Context) testbed.Reply { return c.api.Look(ctx, l.ID) }); {
+	switch reply := c.call(func(ctx context.Context) testbed.Reply { return c.pod.Look(ctx, l.ID) }); {
 	case reply.Status == http.StatusOK:
 		l.confirm(promisedUntil(reply))
 	case reply.Status == http.StatusGone:
@@ -133,7 +145,7 @@ func (l *lease) release() {
 	tries := 0
 	if err := testbed.Poll(func() error {
 		tries++
-		reply = c.call(func(ctx context.Context) testbed.Reply { return c.api.Release(ctx, l.ID) })
+		reply = c.call(func(ctx context.Context) testbed.Reply { return c.pod.Release(ctx, l.ID) })
 		return reply.Err
 	}); err != nil {
 		c.t.Errorf("releasing lease %s: %v", l.ID, err)
@@ -161,8 +173,8 @@ func (l *lease) record(until time.Time) {
 		if token <= 0 {
 			c.t.Errorf("no token in %v", l.Reply)
 		}
-		// The low byte counts the callers that have shared a place in the queue.
-		if token&0xff != 0 && l.request.Reenter == "" {
+		// In ZooKeeper, the low byte counts the callers that have shared a place in the queue.
+		if token&0xff != 0 && l.request.Reenter == "" && !strings.HasPrefix(w.Name, "redis") {
 			c.turns.Add(1)
 		}
 		c.history.Add(history.Hold{

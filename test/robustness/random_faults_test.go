@@ -43,6 +43,15 @@ var (
 		{"drop the operator's packets", func(s *saboteur) error { return s.harm(s.operatorLinks, (*testbed.Proxy).Drop) }},
 		{"resize a semaphore", (*saboteur).resize},
 		{"delete a lock and make it again", func(s *saboteur) error { return recreate(s.t.Context(), s.Stack, s.locks["remade"]) }},
+		{"force a release", func(s *saboteur) error { return s.takeFromSomeone("forced") }},
+		{"force a release in Redis", func(s *saboteur) error { return s.takeFromSomeone("redis-forced") }},
+	}
+	// Redis keeps its data, since it promises nothing once it has lost that.
+	redisFaults = []fault{
+		{"drop Redis's packets", func(s *saboteur) error { return s.harm(links{s.redisLink}, (*testbed.Proxy).Drop) }},
+		{"stall Redis's replies", func(s *saboteur) error {
+			return s.harm(links{s.redisLink}, func(p *testbed.Proxy) { p.Stall(testbed.ToClient) })
+		}},
 	}
 )
 

@@ -25,6 +25,16 @@ var soakLocks = map[string]spec{
 	"remade":    {},
 	"expiring":  {},
 	"quiet":     {},
+	"retried":   {},
+	"crashed":   {},
+	// An admin takes these away, also from requests that go on to wait for "then".
+	"forced":        {},
+	"redis-forced":  {Backend: v1alpha1.BackendRedis},
+	"then":          {},
+	"redis":         {Backend: v1alpha1.BackendRedis},
+	"redis-hot":     {Backend: v1alpha1.BackendRedis, Type: v1alpha1.ReentrantMutex},
+	"redis-slow":    {Backend: v1alpha1.BackendRedis, Keyed: true},
+	"redis-crashed": {Backend: v1alpha1.BackendRedis},
 	// Curator contends for these.
 	"open":      {Access: v1alpha1.AccessOpen},
 	"open-rw":   {Access: v1alpha1.AccessOpen, Type: v1alpha1.ReadWrite},
@@ -54,6 +64,9 @@ var habits = []habit{
 	{[]int{2, 3}, 1, func(c *caller) { c.burst(16, (*caller).readOrWrite) }},
 	{[]int{1, 3}, 1, func(c *caller) { c.burst(8, (*caller).usePool) }},
 	{[]int{1, 2}, 1, func(c *caller) { c.burst(8, func(c *caller) { c.use(0, patient, want{Name: "remade"}) }) }},
+	{[]int{1, 2}, 1, func(c *caller) {
+		c.pause(100*time.Millisecond).burst(8, func(c *caller) { c.nest(want{Name: "redis-hot"}, want{Name: "redis-hot"}) })
+	}},
 	// These take the plain path.
 	{[]int{0, 3}, 3, func(c *caller) { c.use(100*time.Millisecond, patient, want{Name: "resized", Permits: 1}) }},
 	{busyPods, 1, func(c *caller) { c.pause(time.Second).use(50*time.Millisecond, c.anyWait(), want{Name: "strict"}) }},
@@ -61,11 +74,14 @@ var habits = []habit{
 	{busyPods, 1, (*caller).takeSeveral},
 	{busyPods, 1, (*caller).hangUp},
 	{busyPods, 1, (*caller).abandon},
+	{busyPods, 1, (*caller).retry},
+	{busyPods, 1, (*caller).crash},
+	{busyPods, 1, (*caller).holdUntilForced},
 	{[]int{0, 1}, 2, (*caller).useOpen},
 	{[]int{0}, 4, (*caller).useCurator}, // These use no pod.
 	// These hold across faults while others wait, which is when a false promise shows.
-	{busyPods, 8, func(c *caller) {
-		c.use(between(c.random, 0, 3*soakSession), patient, want{Name: "slow", Key: strconv.Itoa(c.index)})
+	{busyPods, 12, func(c *caller) {
+		c.use(between(c.random, 0, 3*c.longHold), patient, want{Name: []string{"slow", "slow", "redis-slow"}[c.index%3], Key: strconv.Itoa(c.index)})
 	}},
 	{[]int{quietPod}, 1, (*caller).holdQuietly},
 	{[]int{0, 2}, 1, func(c *caller) { c.use(0, patient, want{Name: "quiet"}) }},
@@ -109,7 +125,12 @@ func (c *caller) use(length time.Duration, wait string, wants ...want) {
 	}
 }
 
-func (c *caller) holdQuietly() { c.use(10*soakSession, patient, want{Name: "quiet"}) }
+func (c *caller) holdQuietly() { c.use(10*c.longHold, patient, want{Name: "quiet"}) }
+
+func (c *caller) holdUntilForced() {
+	wants := []want{{Name: pick(c.random, "forced", "redis-forced")}, {Name: "then"}}
+	c.use(between(c.random, 0, c.longHold/3), patient, wants[:pick(c.random, 1, 2)]...)
+}
 
 // nest takes a lock twice, and gives the two leases back in either order.
 func (c *caller) nest(first, second want) {
@@ -140,7 +161,7 @@ func (c *caller) readOrWrite() {
 }
 
 func (c *caller) takeSeveral() {
-	wants := []want{{Name: "hot"}, {Name: "rw", Mode: c.anyMode()}, {Name: "pool", Permits: 2}, c.anyKey()}
+	wants := []want{{Name: "hot"}, {Name: "rw", Mode: c.anyMode()}, {Name: "pool", Permits: 2}, c.anyKey(), {Name: "redis"}}
 	c.random.Shuffle(len(wants), func(i, j int) { wants[i], wants[j] = wants[j], wants[i] })
 	c.pause(time.Second).use(c.briefly(), c.anyWait(), wants[:pick(c.random, 2, 3)]...)
 }
@@ -149,7 +170,7 @@ func (c *caller) takeSeveral() {
 func (c *caller) hangUp() {
 	ctx, cancel := context.WithTimeout(c.pause(time.Second).traffic, between(c.random, 0, 30*time.Millisecond))
 	defer cancel()
-	c.api.Acquire(ctx, c.locks[pick(c.random, "hot", "pool", "strict")].Name, "hold=true")
+	c.pod.Acquire(ctx, c.locks[pick(c.random, "hot", "pool", "strict")].Name, "hold=true")
 }
 
 // abandon counts on a lease for all that it was promised, and never releases it.

@@ -8,6 +8,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/internal/lock"
@@ -22,14 +25,23 @@ func (w *world) checkNothingIsLeft() {
 	tree := asOperator(t, w.Stack)
 	defer tree.Close()
 	for _, lock := range w.locks {
-		w.sweepUpAfterCurator(tree, lock)
-		awaitNodes(t, tree, lock, 0)
+		if lock.Spec.Backend != v1alpha1.BackendRedis {
+			w.sweepUpAfterCurator(tree, lock)
+			awaitNodes(t, tree, lock, 0)
+		}
 	}
-	awaitNodes(t, tree, w.keys, 0)
-	awaitNodes(t, tree, w.paused, 0)
-	for _, p := range append(w.pods, w.noisy) {
-		testbed.Must(t, p.Crashes())
-		testbed.Eventually(t, func() error { return errors.Join(p.holdsNothing(t.Context()), p.hasFewGoroutines(t.Context())) })
+	server := redis.NewClient(&redis.Options{Addr: w.redis.Addr})
+	defer server.Close()
+	testbed.Eventually(t, func() error {
+		keys, err := server.Keys(t.Context(), "*:lock:*").Result()
+		tickets, ticketsErr := server.Keys(t.Context(), "*:tickets").Result()
+		if len(keys)+len(tickets) > 0 {
+			return fmt.Errorf("the Redis server still has %v and %v", keys, tickets)
+		}
+		return errors.Join(err, ticketsErr)
+	})
+	for _, p := range w.pods {
+		p.awaitRest(t)
 	}
 	testbed.Must(t, w.Operator.Crashes())
 
@@ -49,6 +61,20 @@ func (w *world) checkNothingIsLeft() {
 		}
 		return nil
 	})
+}
+
+func (w *world) checkNeighborsLeftNothing() {
+	tree := asOperator(w.t, w.Stack)
+	defer tree.Close()
+	awaitNodes(w.t, tree, w.keys, 0)
+	awaitNodes(w.t, tree, w.paused, 0)
+	w.noisy.awaitRest(w.t)
+}
+
+func (p *pod) awaitRest(t *testing.T) {
+	t.Helper()
+	testbed.Must(t, p.Crashes())
+	testbed.Eventually(t, func() error { return errors.Join(p.holdsNothing(t.Context()), p.hasFewGoroutines(t.Context())) })
 }
 
 // sweepUpAfterCurator deletes the nodes that Curator forgets when a connection breaks at a bad

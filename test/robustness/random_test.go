@@ -35,17 +35,21 @@ const soakSession = 3 * time.Second
 type world struct {
 	*cluster
 	neighbors
-	t       *testing.T
-	began   time.Time
-	pods    []*pod
-	curator *curator.Client
+	t     *testing.T
+	began time.Time
+	// longHold scales the holds that are meant to span faults.
+	longHold time.Duration
+	pods     []*pod
+	curator  *curator.Client
 	// locks are by the names that the history uses.
 	locks   map[string]*v1alpha1.DistributedLock
 	history history.History
 
-	faults, operations, refusals, losses, turns, curatorHolds atomic.Int64
+	faults, operations, refusals, losses, turns, curatorHolds, crashes, takenOver atomic.Int64
 	// granted has the name of every lock that has been granted in this round.
 	granted sync.Map
+	// served has an *atomic.Int64 of grants for each pod and lock that it has asked for.
+	served sync.Map
 }
 
 // TestRandomFaults runs rounds. In each, every kind of fault happens once while callers compete for
@@ -56,7 +60,11 @@ func TestRandomFaults(t *testing.T) {
 		seed = uint64(rand.Uint32())
 	}
 	t.Logf("seed %d", seed)
-	w := newWorld(t, wholeCluster(t))
+	w := newWorld(t, wholeCluster(t), soakSession)
+	w.neighbors = newNeighbors(t, w.cluster)
+	for range quietPod + 1 {
+		w.addPod(testbed.SidecarOptions{SessionTimeout: soakSession})
+	}
 	root, err := testbed.Root()
 	testbed.Must(t, err)
 	report := filepath.Join(root, ".local", "robustness", fmt.Sprint("seed-", seed))
@@ -75,9 +83,12 @@ func TestRandomFaults(t *testing.T) {
 		if t.Failed() {
 			t.FailNow()
 		}
+		w.checkNeighborsLeftNothing()
 		w.checkNothingIsLeft()
-		t.Logf("round %d passed at %v: %d faults, %d operations; %d grants took turns, %d requests were refused, %d leases were lost, Curator held %d times",
-			round, w.now().Round(time.Second), w.faults.Load(), w.operations.Load(), w.turns.Load(), w.refusals.Load(), w.losses.Load(), w.curatorHolds.Load())
+		t.Logf("round %d passed at %v: %d faults, %d operations; %d grants took turns, %d requests were refused, %d leases were lost, Curator held %d times, "+
+			"%d containers crashed, and %d next runs took a lease over",
+			round, w.now().Round(time.Second), w.faults.Load(), w.operations.Load(), w.turns.Load(), w.refusals.Load(), w.losses.Load(), w.curatorHolds.Load(),
+			w.crashes.Load(), w.takenOver.Load())
 	}
 
 	if w.losses.Load() == 0 {
@@ -85,16 +96,13 @@ func TestRandomFaults(t *testing.T) {
 	}
 }
 
-func newWorld(t *testing.T, c *cluster) *world {
-	w := &world{cluster: c, neighbors: newNeighbors(t, c), t: t, began: time.Now(), locks: map[string]*v1alpha1.DistributedLock{}}
+func newWorld(t *testing.T, c *cluster, longHold time.Duration) *world {
+	w := &world{cluster: c, longHold: longHold, t: t, began: time.Now(), locks: map[string]*v1alpha1.DistributedLock{}}
 	for name, s := range soakLocks {
 		w.locks[name] = declare(t, c.Stack, s)
 		if s.Permits != nil {
 			w.history.Semaphore(name, int(*s.Permits))
 		}
-	}
-	for range quietPod + 1 {
-		w.pods = append(w.pods, c.newPod(t, soakSession))
 	}
 	// Before 3.8.5 and 3.9.4, a server may never start again if an ACL first comes into use while it
 	// takes a snapshot (ZOOKEEPER-4846). Only Curator's nodes have this one, so a lasting node keeps it in use.
@@ -125,8 +133,20 @@ func (w *world) now() time.Duration { return time.Since(w.began) }
 func fork(random *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(random.Uint64(), 0)) }
 
 func (w *world) runRound(random *rand.Rand) {
+	w.runTraffic(random, func(stop func()) {
+		var lanes sync.WaitGroup
+		for _, lane := range [][]fault{ensembleFaults, podFaults, operatorFaults, redisFaults, noisyFaults} {
+			s := &saboteur{world: w, random: fork(random)}
+			lanes.Go(func() { s.run(lane, stop) })
+		}
+		lanes.Wait()
+	})
+}
+
+// runTraffic keeps every habit going until meanwhile returns, which begins once they have warmed up.
+func (w *world) runTraffic(random *rand.Rand, meanwhile func(stop func())) {
 	traffic, stop := context.WithCancel(w.t.Context())
-	var callers, lanes sync.WaitGroup
+	var callers sync.WaitGroup
 	defer callers.Wait()
 	defer stop()
 	w.granted.Clear()
@@ -136,7 +156,7 @@ func (w *world) runRound(random *rand.Rand) {
 		for _, pod := range habit.pods {
 			for index := range habit.callers {
 				id++
-				c := &caller{world: w, id: id, index: index, api: w.pods[pod].API, random: fork(random), traffic: traffic}
+				c := &caller{world: w, id: id, index: index, pod: w.pods[pod], random: fork(random), traffic: traffic}
 				callers.Go(func() {
 					for traffic.Err() == nil {
 						habit.act(c)
@@ -149,11 +169,7 @@ func (w *world) runRound(random *rand.Rand) {
 		w.t.Error(err)
 		return
 	}
-	for _, lane := range [][]fault{ensembleFaults, podFaults, operatorFaults, noisyFaults} {
-		s := &saboteur{world: w, random: fork(random)}
-		lanes.Go(func() { s.run(lane, stop) })
-	}
-	lanes.Wait()
+	meanwhile(stop)
 }
 
 // warmedUp fails until the round has used every lock, turns and Curator. So it also shows that the

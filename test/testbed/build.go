@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +25,25 @@ func Build(name string) (string, error) {
 	return once.(func() (string, error))()
 }
 
+// BuildReleased compiles the last release from git history. It returns the directories of its source and of its programs.
+func BuildReleased() (source, bin string, err error) {
+	root, err := Root()
+	if err != nil {
+		return "", "", err
+	}
+	var complaint strings.Builder
+	unpack := exec.Command(filepath.Join(root, "hack", "released.sh"))
+	unpack.Stderr = &complaint
+	output, err := unpack.Output()
+	if err != nil {
+		return "", "", fmt.Errorf("%s(%w)", &complaint, err)
+	}
+	source = strings.TrimSpace(string(output))
+	_, sidecarErr := buildFrom(source, "zklease")
+	operator, err := buildFrom(source, "zklease-operator")
+	return source, filepath.Dir(operator), errors.Join(sidecarErr, err)
+}
+
 func build(name string) (string, error) {
 	root, err := Root()
 	if err != nil {
@@ -31,6 +52,10 @@ func build(name string) (string, error) {
 	if err := listSources(root); err != nil {
 		return "", err
 	}
+	return buildFrom(root, name)
+}
+
+func buildFrom(root, name string) (string, error) {
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 

@@ -2,10 +2,12 @@ package redisstore_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -73,6 +75,45 @@ func TestAFailoverToAServerThatLags(t *testing.T) {
 		})
 		testbed.Must(t, cmp.Or(second.Want(http.StatusConflict), a.Look(t.Context(), first.ID).Want(http.StatusOK)))
 	})
+}
+
+func TestAPlannedFailoverUnderLoadLeavesNoKeyBusy(t *testing.T) {
+	s := newSite(t, testbed.RedisOptions{Config: []string{"repl-diskless-sync-delay 0"}})
+	replica := testbed.NewRedis(t, testbed.RedisOptions{Config: []string{"replicaof 127.0.0.1 " + portOf(s.server.Addr)}})
+	awaitInfo(t, &redis.Options{Addr: replica.Addr}, "master_link_status:up")
+	sentinel := testbed.NewRedis(t, testbed.RedisOptions{Sentinel: true, Config: []string{"sentinel monitor main 127.0.0.1 " + portOf(s.server.Addr) + " 1"}})
+	awaitInfo(t, &redis.Options{Addr: sentinel.Addr}, "slaves=1")
+	busy, idle := s.newPod("busy", longTTL), s.newPod("idle", longTTL)
+	busy.def.Redis = &lock.Redis{Addresses: sentinel.Addr, Primary: "main"}
+	idle.def.Redis = &lock.Redis{Addresses: replica.Addr}
+
+	const keys = 16
+	load, stop := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer stop()
+	for key := range keys {
+		callers.Go(func() {
+			for load.Err() == nil {
+				// A failover may refuse a request, or lose a lock.
+				if held, err := busy.acquire(time.Second, lock.Claim{Key: fmt.Sprint(key), Deadline: time.Now()}); err == nil {
+					time.Sleep(10 * time.Millisecond)
+					_ = held.Release(t.Context())
+				}
+			}
+		})
+	}
+	admin := redis.NewSentinelClient(&redis.Options{Addr: sentinel.Addr})
+	defer admin.Close()
+	testbed.Eventually(t, func() error { return admin.Failover(t.Context(), "main").Err() })
+	awaitInfo(t, &redis.Options{Addr: replica.Addr}, "role:master")
+	// The pod falls silent before the sentinel has told it.
+	stop()
+	callers.Wait()
+	for key := range keys {
+		_, err := idle.acquire(longTTL/3, lock.Claim{Key: fmt.Sprint(key)})
+		testbed.Must(t, err)
+	}
 }
 
 func newSidecar(t *testing.T, ensemble *testbed.ZooKeeper, servers string) *testbed.Sidecar {

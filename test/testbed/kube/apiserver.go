@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,14 +40,16 @@ type APIServer struct {
 
 // StartAPIServer starts an API server with config/crd installed. A test that wants
 // controller-runtime's log sets its logger first.
-func StartAPIServer() (*APIServer, error) {
+func StartAPIServer() (*APIServer, error) { return startAPIServer("") }
+
+func startAPIServer(crds string) (*APIServer, error) {
 	log.SetLogger(logr.Discard())
 	dir, err := os.MkdirTemp("", "zklease-kubernetes-")
 	if err != nil {
 		return nil, err
 	}
 	a := &APIServer{dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
-	if err := a.start(); err != nil {
+	if err := a.start(crds); err != nil {
 		a.Close()
 		return nil, fmt.Errorf("starting the API server: %w", err)
 	}
@@ -62,8 +65,8 @@ func NewAPIServer(t testing.TB) *APIServer {
 	return a
 }
 
-func (a *APIServer) start() error {
-	root, err := testbed.Root()
+func (a *APIServer) start(crds string) error {
+	current, err := currentCRDs()
 	if err != nil {
 		return err
 	}
@@ -79,7 +82,7 @@ func (a *APIServer) start() error {
 	a.Environment = &envtest.Environment{
 		ControlPlane:             envtest.ControlPlane{Etcd: &envtest.Etcd{Path: etcd}, APIServer: &envtest.APIServer{Path: apiServer}},
 		UseExistingCluster:       new(false),
-		CRDDirectoryPaths:        []string{filepath.Join(root, "config", "crd")},
+		CRDDirectoryPaths:        []string{cmp.Or(crds, current)},
 		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: testbed.Patience},
 		ErrorIfCRDPathMissing:    true,
 		ControlPlaneStartTimeout: 2 * testbed.Patience,
@@ -93,6 +96,20 @@ func (a *APIServer) start() error {
 		return err
 	}
 	return os.WriteFile(a.Kubeconfig, a.Environment.KubeConfig, 0o600)
+}
+
+func currentCRDs() (string, error) {
+	root, err := testbed.Root()
+	return filepath.Join(root, "config", "crd"), err
+}
+
+// UpdateCRDs applies config/crd over whatever the server was started with.
+func (a *APIServer) UpdateCRDs() error {
+	current, err := currentCRDs()
+	if err == nil {
+		_, err = envtest.InstallCRDs(a.Config, envtest.CRDInstallOptions{Paths: []string{current}, MaxTime: testbed.Patience})
+	}
+	return err
 }
 
 // tethered returns a program that runs a tool so that it dies with this process. Envtest takes no

@@ -29,6 +29,8 @@ type StackOptions struct {
 	OperatorArgs func(*testbed.ZooKeeper) []string
 	// Bin holds zklease and zklease-operator, which are built unless it is set.
 	Bin string
+	// CRDs is a directory to install in place of config/crd.
+	CRDs string
 }
 
 // Stack is zklease as real processes: ZooKeeper, an API server, and an operator that owns the
@@ -83,7 +85,7 @@ func (s *Stack) start(options StackOptions) error {
 
 	var servers errgroup.Group
 	servers.Go(func() (err error) { s.ZooKeeper, err = testbed.StartZooKeeper(options.ZooKeeper); return err })
-	servers.Go(func() (err error) { s.APIServer, err = StartAPIServer(); return err })
+	servers.Go(func() (err error) { s.APIServer, err = startAPIServer(options.CRDs); return err })
 	if err := servers.Wait(); err != nil {
 		return err
 	}

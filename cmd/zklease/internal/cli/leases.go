@@ -13,7 +13,7 @@ import (
 )
 
 func acquireCommand() *cobra.Command {
-	var r request
+	r := request{detached: true}
 	var ttl duration
 	command := &cobra.Command{
 		Use:   "acquire LOCK... [flags]",

@@ -25,6 +25,8 @@ type request struct {
 	wait           duration
 	owner, reenter string
 	quiet          bool
+	// detached means that the lease outlives the connection.
+	detached bool
 }
 
 func (r *request) addFlags(command *cobra.Command) {

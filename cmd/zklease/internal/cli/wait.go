@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/sidecar/client"
@@ -31,9 +33,9 @@ func (r *request) await(ctx context.Context, sidecar *client.Client, acquire fun
 		narrator.Go(func() { r.narrate(narration, sidecar) })
 	}
 	deadline := time.Now().Add(r.wait.Duration)
-	giveUp := time.Now().Add(settleTime)
+	giveUp, key, retried := time.Now().Add(settleTime), uuid.NewString(), false
 	for wait := r.wait.Duration; ; wait = time.Until(deadline).Round(time.Millisecond) {
-		options := []client.Option{client.Owner(r.owner), client.Reenter(r.reenter)}
+		options := []client.Option{client.Owner(r.owner), client.Reenter(r.reenter), client.IdempotencyKey(key)}
 		if r.wait.given {
 			options = append(options, client.Wait(wait))
 		}
@@ -44,6 +46,10 @@ func (r *request) await(ctx context.Context, sidecar *client.Client, acquire fun
 			giveUp = time.Now().Add(settleTime)
 		}
 		hasTime := !r.wait.given || time.Now().Before(deadline)
+		if !hasTime && r.detached && !retried && errors.Is(err, client.ErrNoAnswer) {
+			// The answer that went missing may have been a grant, which nothing would ever release.
+			hasTime, retried = true, true
+		}
 		passing := errors.Is(err, client.ErrUnknownLock) || hasTime && (errors.Is(err, client.ErrNoAnswer) || errors.Is(err, client.ErrUnavailable))
 		if !passing || time.Now().After(giveUp) || !timing.Pause(ctx, retryPause) {
 			return err
