@@ -41,64 +41,97 @@ linters:
       require-explanation: true
       require-specific: true
 
-    # A request flows one way: httpapi, lease, a store, the session. Tests may reach further.
+    # The layers, lowest first. Each may import only what it lists of this module. Tests may reach further.
     depguard:
       rules:
+        bottom:
+          files: ["${base-path}/api/**", "${base-path}/internal/lock/*", "${base-path}/internal/timing/*", "${base-path}/internal/envflag/*", "${base-path}/internal/version/*", "${base-path}/sidecar/client/*", "!$test"]
+          list-mode: lax
+          deny: &upward [{pkg: github.com/zklease/zklease, desc: "every import runs down: see docs/architecture.md"}]
+        session:
+          files: ["${base-path}/internal/zookeeper/zksession/*", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/zklease/zklease/internal/timing
+          deny: *upward
+        on-the-vocabulary:
+          files: ["${base-path}/internal/zookeeper/zkformat/*", "${base-path}/internal/store/memstore/*", "${base-path}/internal/store/redisstore/*", "${base-path}/sidecar/budget/*", "${base-path}/sidecar/turns/*", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/zklease/zklease/internal/lock
+            - github.com/zklease/zklease/internal/timing
+          deny: *upward
+        on-zookeeper:
+          files: ["${base-path}/internal/zookeeper/zktree/*", "${base-path}/internal/store/zkstore/*", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/zklease/zklease/internal/lock
+            - github.com/zklease/zklease/internal/timing
+            - github.com/zklease/zklease/internal/zookeeper
+          deny: *upward
+        requests:
+          files: ["${base-path}/sidecar/lease/*", "${base-path}/sidecar/httpapi/*", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/zklease/zklease/internal/lock
+            - github.com/zklease/zklease/internal/timing
+            - github.com/zklease/zklease/sidecar/budget
+            - github.com/zklease/zklease/sidecar/lease
+          deny: *upward
+        sidecar:
+          files: ["${base-path}/sidecar/**", "${base-path}/cmd/zklease/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/zklease/zklease/internal
+            - github.com/zklease/zklease/sidecar
+            - github.com/zklease/zklease/cmd/zklease/internal
+          deny: *upward
+        operator-parts:
+          files: ["${base-path}/controllers/report/*", "${base-path}/controllers/schedule/*", "${base-path}/controllers/state/*", "${base-path}/controllers/certs/*", "${base-path}/controllers/ensemble/*", "${base-path}/controllers/zkadmin/*", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/zklease/zklease/api
+            - github.com/zklease/zklease/internal
+            - github.com/zklease/zklease/controllers/report
+          deny: *upward
+        operator-services:
+          files: ["${base-path}/controllers/takeover/*", "${base-path}/controllers/backend/*", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/zklease/zklease/api
+            - github.com/zklease/zklease/internal
+            - github.com/zklease/zklease/controllers/report
+            - github.com/zklease/zklease/controllers/schedule
+            - github.com/zklease/zklease/controllers/state
+            - github.com/zklease/zklease/controllers/ensemble
+            - github.com/zklease/zklease/controllers/zkadmin
+          deny: *upward
+        operator:
+          files: ["${base-path}/controllers/**", "${base-path}/cmd/zklease-operator/*", "${base-path}/cmd/kubectl-zklease/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/zklease/zklease/api
+            - github.com/zklease/zklease/internal
+            - github.com/zklease/zklease/controllers
+            - github.com/zklease/zklease/cmd/kubectl-zklease/internal
+          deny: *upward
+
         api:
-          files: ["**/api/v1alpha1/*.go", "!$test"]
+          files: ["${base-path}/api/**", "!$test"]
           list-mode: strict
           allow: [$gostd, k8s.io/apimachinery]
         vocabulary:
-          files: ["**/internal/lock/*.go", "!$test"]
+          files: ["${base-path}/internal/lock/*", "!$test"]
           list-mode: strict
           allow: [$gostd]
-        controllers:
-          files: ["${base-path}/controllers/**", "!$test"]
+        no-kubernetes:
+          files: ["${base-path}/sidecar/**", "${base-path}/internal/**", "${base-path}/cmd/zklease/**", "!$test"]
           deny:
-            - pkg: github.com/zklease/zklease/sidecar
-              desc: what the operator and the sidecar share belongs under internal/
-        sidecar:
-          files: ["${base-path}/sidecar/**", "${base-path}/cmd/zklease/**", "!$test"]
-          deny:
-            - pkg: github.com/zklease/zklease/controllers
-              desc: what the operator and the sidecar share belongs under internal/
-            - pkg: k8s.io/client-go
-              desc: the sidecar needs no Kubernetes rights, and stays small
-            - pkg: sigs.k8s.io/controller-runtime
-              desc: the sidecar needs no Kubernetes rights, and stays small
-        above-the-stores:
-          files: ["**/sidecar/httpapi/*.go", "**/sidecar/lease/*.go", "**/sidecar/turns/*.go", "**/sidecar/budget/*.go", "!$test"]
-          deny:
-            - pkg: github.com/zklease/zklease/internal/zookeeper
-              desc: reach a store through internal/lock
-            - pkg: github.com/zklease/zklease/internal/store
-              desc: reach a store through internal/lock
-            - pkg: github.com/go-zookeeper/zk
-              desc: reach a store through internal/lock
-        below-http:
-          files: ["**/sidecar/lease/*.go", "**/sidecar/turns/*.go", "!$test"]
-          deny:
-            - pkg: net/http
-              desc: leases know no HTTP
-            - pkg: github.com/zklease/zklease/sidecar/httpapi
-              desc: leases know no HTTP
-        stores:
-          files: ["**/internal/store/**", "**/internal/zookeeper/**", "!$test"]
-          deny:
-            - pkg: github.com/zklease/zklease/sidecar
-              desc: a store does not know its callers
-            - pkg: github.com/zklease/zklease/controllers
-              desc: a store does not know its callers
-        session:
-          files: ["**/zksession/*.go", "!$test"]
-          deny:
-            - pkg: github.com/zklease/zklease
-              desc: the session knows nothing of locks
-        product:
-          files: ["!**/test/**", "!**/hack/**", "!**/bench/**", "!$test"]
-          deny:
-            - pkg: github.com/zklease/zklease/test
-              desc: the test bed is not part of the product
+            - {pkg: k8s.io, desc: "the sidecar needs no Kubernetes rights, and stays small"}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: "the sidecar needs no Kubernetes rights, and stays small"}
+        no-http:
+          files: ["${base-path}/sidecar/lease/*", "${base-path}/sidecar/turns/*", "!$test"]
+          deny: [{pkg: net/http, desc: leases know no HTTP}]
 
   exclusions:
     presets: [std-error-handling]

@@ -14,7 +14,7 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-        with: {persist-credentials: false}
+        with: {persist-credentials: false, fetch-depth: 0} # The upgrade test builds the last release.
       - uses: actions/setup-go@v5
         with: {go-version: "1.26", check-latest: true}
       - name: Allow the user namespaces that the tests of pid 1 run in

@@ -37,11 +37,8 @@ func (l *link) noteServer(ctx context.Context, runID string) error {
 func (l *link) leaveAgain(ctx context.Context, def *lock.Definition) error {
 	var ours []lock.Place
 	scan := l.redis.HScan(ctx, ticketsKey(def.Ref), 0, l.id+".*", maxSurveyed).Iterator()
-	for scan.Next(ctx) {
-		// Each id is followed by its record.
-		id := scan.Val()
-		scan.Next(ctx)
-		if r, ok := parseRecord(id, scan.Val()); ok {
+	for pair := range slices.Chunk(slices.Collect(scan.Vals(ctx)), 2) {
+		if r, ok := parseRecord(pair[0], pair[1]); ok {
 			ours = append(ours, r.Place)
 		}
 	}

@@ -90,7 +90,7 @@ func (tr *tree) newPod(name string) *pod {
 func (p *pod) acquire(ctx context.Context, claim lock.Claim) (grant lock.Grant, err error) {
 	ctx, cancel := context.WithTimeout(ctx, testbed.Patience)
 	defer cancel()
-	if claim.Lock, err = p.Catalog.Definition(ctx, p.Ref); err != nil {
+	if claim.Lock, err = p.Definition(ctx, p.Ref); err != nil {
 		return nil, err
 	}
 	return p.Acquire(ctx, p.complete(claim))
@@ -98,7 +98,7 @@ func (p *pod) acquire(ctx context.Context, claim lock.Claim) (grant lock.Grant, 
 
 // complete adds what the lease table would.
 func (p *pod) complete(claim lock.Claim) lock.Claim {
-	claim.Current = func(ctx context.Context) (*lock.Definition, error) { return p.Catalog.Definition(ctx, p.Ref) }
+	claim.Current = func(ctx context.Context) (*lock.Definition, error) { return p.Definition(ctx, p.Ref) }
 	if callers := (&lock.Callers{Front: []lock.Caller{{}}}); claim.Callers == nil {
 		claim.Callers = func() *lock.Callers { return callers }
 	}
@@ -106,7 +106,7 @@ func (p *pod) complete(claim lock.Claim) lock.Claim {
 }
 
 func (p *pod) occupancy() (lock.Occupancy, error) {
-	def, err := p.Catalog.Definition(p.Context(), p.Ref)
+	def, err := p.Definition(p.Context(), p.Ref)
 	if err != nil {
 		return lock.Occupancy{}, err
 	}

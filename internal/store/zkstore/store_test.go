@@ -110,7 +110,7 @@ func TestWaiterWhoseNodeWasDeletedIsNotGranted(t *testing.T) {
 
 func TestStaleDefinitionGrantsNothing(t *testing.T) {
 	p := newTree(t, lock.Definition{Type: lock.Semaphore, Permits: 1}).newPod("a")
-	stale, err := p.Catalog.Definition(t.Context(), p.Ref)
+	stale, err := p.Definition(t.Context(), p.Ref)
 	testbed.Must(t, err)
 
 	// The pod does not hear that the lock is made anew, with the same version in ZooKeeper.
@@ -197,13 +197,13 @@ func TestNoteFollowsTheCallers(t *testing.T) {
 func TestMissingDefinitionIsAnOutageUntilTheOperatorServes(t *testing.T) {
 	p := newTree(t, lock.Definition{Type: lock.Mutex}).newPod("a")
 	absent := lock.Ref{Namespace: "default", Name: "absent"}
-	if _, err := p.Catalog.Definition(t.Context(), absent); !errors.Is(err, lock.ErrUnknownLock) {
+	if _, err := p.Definition(t.Context(), absent); !errors.Is(err, lock.ErrUnknownLock) {
 		t.Fatalf("got %v, want an unknown lock", err)
 	}
 	p.delete(zkformat.Serving)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if _, err := p.Catalog.Definition(ctx, absent); !errors.Is(err, lock.ErrUnavailable) {
+	if _, err := p.Definition(ctx, absent); !errors.Is(err, lock.ErrUnavailable) {
 		t.Fatalf("got %v, want an outage", err)
 	}
 }
