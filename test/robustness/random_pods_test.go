@@ -122,11 +122,16 @@ func (w *world) forceRelease(resource *v1alpha1.DistributedLock, p *pod, key str
 	return err == nil && request.Outcome.Told, err
 }
 
-// takeFromSomeone tries pods until one has the lock.
+// takeFromSomeone tries pods until several have had the lock. One release may well find a holder that was about to go.
 func (s *saboteur) takeFromSomeone(name string) error {
+	left := 4
 	return testbed.Poll(func() error {
-		if told, err := s.forceRelease(s.locks[name], s.pod(), ""); !told {
-			return errors.Join(err, errors.New("no pod that was tried held the lock"))
+		told, err := s.forceRelease(s.locks[name], s.pod(), "")
+		if told {
+			left--
+		}
+		if left > 0 {
+			return errors.Join(err, errors.New("too few of the pods that were tried held the lock"))
 		}
 		return nil
 	})
