@@ -10,19 +10,18 @@ import (
 	"path"
 	"strings"
 
+	"github.com/spf13/pflag"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
 	"github.com/zklease/zklease/controllers/backend"
 	"github.com/zklease/zklease/controllers/credentials"
+	"github.com/zklease/zklease/controllers/ensemble"
 	"github.com/zklease/zklease/controllers/locks"
 	"github.com/zklease/zklease/controllers/metrics"
 	"github.com/zklease/zklease/controllers/pods"
 	"github.com/zklease/zklease/controllers/schedule"
-	"github.com/zklease/zklease/controllers/takeover"
-
-	"github.com/spf13/pflag"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-
-	"github.com/zklease/zklease/controllers/ensemble"
 	"github.com/zklease/zklease/controllers/state"
+	"github.com/zklease/zklease/controllers/takeover"
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/store/redisstore"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"

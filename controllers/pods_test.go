@@ -8,9 +8,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	eventsv1 "k8s.io/api/events/v1"
-
 	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 

@@ -17,6 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/zklease/zklease/internal/timing"
 )
 
 const (
@@ -68,9 +70,7 @@ func (k *Keeper) Start(ctx context.Context) error {
 			log.FromContext(ctx).Error(err, "cannot keep the webhook's certificate; trying again")
 			pause = time.Second
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !timing.Pause(ctx, pause) {
 			return nil
 		}
 	}

@@ -35,19 +35,15 @@ func inNamespace(name, short string, step func(context.Context, client.Client, s
 
 func command(use, short string, args cobra.PositionalArgs, step func(context.Context, client.Client, []string) error) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Hidden: true, Args: args, RunE: func(cmd *cobra.Command, args []string) error {
-		kube, err := connect()
+		scheme := runtime.NewScheme()
+		rest, err := config.GetConfig()
+		if err := errors.Join(err, corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+			return err
+		}
+		kube, err := client.New(rest, client.Options{Scheme: scheme})
 		if err != nil {
 			return err
 		}
 		return step(cmd.Context(), kube, args)
 	}}
-}
-
-func connect() (client.Client, error) {
-	scheme := runtime.NewScheme()
-	rest, err := config.GetConfig()
-	if err := errors.Join(err, corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	return client.New(rest, client.Options{Scheme: scheme})
 }

@@ -117,7 +117,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.Queue.Soon(p.ref)
 		err = nil
 	case known && p.sample == nil:
-		// Status tells of the failure, and the back-off grows.
+		// The lock could not be published or read, as status now says. The error makes the retries back off.
 	case zkadmin.IsTransient(err), errors.Is(err, zkadmin.ErrNoMailbox):
 		r.Log.Debug("lost a race in ZooKeeper", "lock", p.ref, "error", err)
 		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil

@@ -9,12 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zklease/zklease/controllers/metrics"
-	"github.com/zklease/zklease/controllers/report"
-
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/zklease/zklease/api/v1alpha1"
+	"github.com/zklease/zklease/controllers/metrics"
+	"github.com/zklease/zklease/controllers/report"
 	"github.com/zklease/zklease/controllers/zkadmin"
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +13,9 @@ import (
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/controllers/report"
+	"github.com/zklease/zklease/controllers/schedule"
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 )
 
 func (p *pass) readDefinition(context.Context) (err error) {
@@ -146,11 +149,11 @@ func (p *pass) sampleQueues(ctx context.Context) error {
 }
 
 func (p *pass) observePods(ctx context.Context) error {
-	if p.Published == nil {
-		p.Pods.Forget(p.ref)
-		return nil
+	def := &lock.Definition{Ref: p.ref}
+	if p.Published != nil {
+		def = &p.Definition
 	}
-	return p.Pods.Observe(ctx, p.term, &p.Definition, p.sample)
+	return p.Pods.Observe(ctx, p.term, def, p.sample)
 }
 
 // keepFinalizer only keeps the resource in sight. Safety rests on the definition, so publishing need not wait for it.
@@ -174,4 +177,29 @@ func (p *pass) keepFinalizer(ctx context.Context) error {
 		return nil
 	}
 	return p.Client.Patch(ctx, resource, patch)
+}
+
+// definitionOf is what sidecars are told of a resource, less what its backend adds.
+func definitionOf(resource *v1alpha1.DistributedLock, tokenOffset int64) *zkformat.Published {
+	spec := resource.Spec
+	want := &zkformat.Published{
+		Definition: lock.Definition{
+			Ref:    schedule.RefOf(resource),
+			UID:    string(resource.UID),
+			Type:   lock.Type(spec.Type),
+			Keyed:  spec.Keyed,
+			Strict: spec.Fairness == v1alpha1.FairnessStrict,
+		},
+		Path:        spec.Path,
+		Open:        spec.Access == v1alpha1.AccessOpen,
+		SharedWith:  slices.DeleteFunc(slices.Sorted(slices.Values(spec.SharedWith)), func(name string) bool { return name == resource.Namespace }),
+		TokenOffset: tokenOffset,
+	}
+	if spec.Permits != nil {
+		want.Permits = int(*spec.Permits)
+	}
+	if want.Path == "" {
+		want.Path = zkformat.DefaultPath(want.Ref)
+	}
+	return want
 }

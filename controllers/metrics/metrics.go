@@ -15,6 +15,7 @@ import (
 
 	"github.com/zklease/zklease/api/v1alpha1"
 	"github.com/zklease/zklease/controllers/takeover"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 )
 
@@ -72,11 +73,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	emit := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
-	select {
-	case <-c.elected:
-		emit(leaderGauge, 1)
-	default:
-		emit(leaderGauge, 0)
+	leads := timing.Fired(c.elected)
+	if emit(leaderGauge, oneIf(leads)); !leads {
 		return
 	}
 	emit(connectedGauge, oneIf(c.takeover.Connected()))

@@ -121,7 +121,7 @@ func (r role) read(status corev1.ContainerStatus) lock.Container {
 	over := ended.Add(statusResolution)
 	switch succeeded := status.State.Terminated.ExitCode == 0; {
 	case succeeded && (r.init || r.restart != corev1.RestartPolicyAlways):
-		container.Until, container.Bequeaths = over, r.init
+		container.Until, container.HandsOn = over, r.init
 	case r.restart == corev1.RestartPolicyNever:
 		container.Until, container.DeadBefore = over, over
 	default:

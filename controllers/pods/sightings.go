@@ -17,7 +17,7 @@ import (
 // sighting is the little that is kept of a pod's places in one lock, as there can be very many.
 type sighting struct {
 	pod lock.Pod
-	// holders have no Owner. They are by Since, to the nanosecond, which tells one from another.
+	// holders have no Owner. The key is their Since in nanoseconds, which tells one from another.
 	holders map[int64]lock.Caller
 }
 
@@ -69,13 +69,6 @@ func (c *Controller) Observe(ctx context.Context, term *takeover.Term, def *lock
 		}
 	}
 	return nil
-}
-
-// Forget is for a lock that has no definition.
-func (c *Controller) Forget(ref lock.Ref) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.seen, ref)
 }
 
 // wakeLocks can pass over a lock that the pod joined since its last sample, because that one is due already.

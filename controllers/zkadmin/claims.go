@@ -27,10 +27,6 @@ type claim struct {
 	users []string
 }
 
-func newClaims() claims {
-	return claims{byRef: map[lock.Ref]claim{}, declared: map[string]lock.Ref{}}
-}
-
 // Within reports whether a node is dir or lies under it.
 func Within(node, dir string) bool {
 	rest, found := strings.CutPrefix(node, dir)

@@ -12,10 +12,7 @@ import (
 
 // keepNamespace makes or corrects a namespace's nodes, unless one of its other locks has done so.
 func (t *Tree) keepNamespace(namespace string) error {
-	t.mu.Lock()
-	kept := t.namespacesKept[namespace]
-	t.mu.Unlock()
-	if kept {
+	if _, kept := t.namespacesKept.Load(namespace); kept {
 		return nil
 	}
 	if err := t.keep(zkformat.NamespaceDir(namespace), t.private()); err != nil {
@@ -26,20 +23,15 @@ func (t *Tree) keepNamespace(namespace string) error {
 		t.keep(zkformat.LocksDir(namespace), t.private()),
 		t.keepMailboxes(namespace),
 	)
-	if err != nil {
-		return err
+	if err == nil {
+		t.namespacesKept.Store(namespace, true)
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.namespacesKept[namespace] = true
-	return nil
+	return err
 }
 
 func (t *Tree) doubtNamespaces(namespaces ...string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	for _, namespace := range namespaces {
-		delete(t.namespacesKept, namespace)
+		t.namespacesKept.Delete(namespace)
 	}
 }
 

@@ -77,7 +77,7 @@ func (l *Lock) made(dir string) (bool, error) {
 func (l *Lock) recycle(queue string) error {
 	acl, stat, err := l.tree.session.ACL(queue)
 	// ZooKeeper hides digests from those who may not change them, and such a node cannot be copied.
-	hidden := slices.ContainsFunc(acl, func(place zk.ACL) bool { return place.Scheme == "digest" && strings.HasSuffix(place.ID, ":x") })
+	hidden := slices.ContainsFunc(acl, func(entry zk.ACL) bool { return entry.Scheme == "digest" && strings.HasSuffix(entry.ID, ":x") })
 	if err != nil || hidden || stat.DataLength > 0 {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -46,11 +47,11 @@ type Tree struct {
 	// watched counts the reads that the locks' views keep, and unwatched paces the others.
 	watched   atomic.Int64
 	unwatched *rate.Limiter
+	// namespacesKept has the namespaces whose nodes have been found in order.
+	namespacesKept sync.Map
 
 	mu    sync.Mutex
 	locks map[lock.Ref]*Lock
-	// namespacesKept has the namespaces whose nodes have been found in order.
-	namespacesKept map[string]bool
 	claims
 }
 
@@ -64,14 +65,12 @@ type rootData struct {
 // an operator that was deposed cannot shut out its successor.
 func TakeOver(session *zksession.Session, config Config, stillLeader func() error) (*Tree, error) {
 	t := &Tree{
-		session:  session,
-		config:   config,
-		operator: zkformat.Allow(zkformat.OperatorCredentials(config.Key), zk.PermAll),
-		locks:    map[lock.Ref]*Lock{},
-		claims:   newClaims(),
-
-		unwatched:      rate.NewLimiter(unwatchedRate, pageSize),
-		namespacesKept: map[string]bool{},
+		session:   session,
+		config:    config,
+		operator:  zkformat.Allow(zkformat.OperatorCredentials(config.Key), zk.PermAll),
+		locks:     map[lock.Ref]*Lock{},
+		claims:    claims{byRef: map[lock.Ref]claim{}, declared: map[string]lock.Ref{}},
+		unwatched: rate.NewLimiter(unwatchedRate, pageSize),
 	}
 	data, stat, err := t.readRoot()
 	if err != nil {
@@ -201,12 +200,7 @@ func (t *Tree) remove(node string) error {
 }
 
 func isAny(err error, kinds ...error) bool {
-	for _, kind := range kinds {
-		if errors.Is(err, kind) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 func ignore(err error, kinds ...error) error {

@@ -18,8 +18,8 @@ type Container struct {
 	// From then until DoubtBefore, there is no telling that run from the next.
 	DeadBefore  time.Time `json:"deadBefore,omitzero"`
 	DoubtBefore time.Time `json:"doubtBefore,omitzero"`
-	// Bequeaths is set on an init container that has succeeded: its leases are the pod's.
-	Bequeaths bool `json:"bequeaths,omitempty"`
+	// HandsOn is set on an init container that has succeeded: its leases are the pod's.
+	HandsOn bool `json:"bequeaths,omitempty"`
 }
 
 // Containers are those of a pod that can call its sidecar.
@@ -52,7 +52,7 @@ func (c Containers) Judge(caller Caller) Verdict {
 			crashed = container.Name
 		case asked.Before(container.DoubtBefore):
 			doubtful = container.Name
-		case !container.Until.IsZero() && !container.Bequeaths:
+		case !container.Until.IsZero() && !container.HandsOn:
 			finished = container.Name
 		default:
 			living = container.Name

@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	leases "github.com/zklease/zklease/sidecar/lease"
-
 	"go.uber.org/goleak"
 
 	"github.com/zklease/zklease/internal/lock"
@@ -22,6 +20,7 @@ import (
 	"github.com/zklease/zklease/sidecar"
 	"github.com/zklease/zklease/sidecar/budget"
 	"github.com/zklease/zklease/sidecar/client"
+	leases "github.com/zklease/zklease/sidecar/lease"
 	"github.com/zklease/zklease/test/testbed"
 )
 

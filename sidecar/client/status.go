@@ -20,6 +20,8 @@ type Definition struct {
 	Permits  *int `json:"permits,omitempty"`
 	Keyed    bool `json:"keyed"`
 	Deleting bool `json:"deleting,omitempty"`
+	// NotReady is the reason in the Ready condition of a lock that admits no newcomers.
+	NotReady string `json:"notReady,omitempty"`
 }
 
 // Status is a sample of who holds a lock and who waits, each oldest first.

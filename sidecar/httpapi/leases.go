@@ -48,7 +48,7 @@ func (a *API) acquire(w http.ResponseWriter, r *http.Request, request *lease.Req
 			writeLease(w, r, granted)
 			return nil
 		}
-		defer a.leases.Untether(granted.ID)
+		defer a.leases.HangUp(granted.ID)
 		return a.stream(w, r, granted.ID)
 	})
 }

@@ -15,7 +15,7 @@ import (
 // leaveTime is what a request gets beyond its wait, to leave the queue and learn who holds the lock.
 const leaveTime = 150 * time.Millisecond
 
-// Acquire queues for a request's locks. It leaves the queues once ctx has ended, and those of its retries.
+// Acquire queues for a request's locks. It leaves the queues when ctx has ended, unless a retry is still waiting.
 //
 // Requests and leases go by pointer from here on, since a waiter's stack is most of what it costs.
 func (t *Table) Acquire(ctx context.Context, request Request) (*Lease, error) {
@@ -159,7 +159,7 @@ func (t *Table) take(ctx context.Context, r *request, i int) error {
 
 // grant makes a lease of a request that has all of its locks. The caller holds t.mu.
 func (t *Table) grant(r *request) *Lease {
-	r.Granted, r.lastCall, r.connections = time.Now(), r.Asked, len(r.callers)
+	r.Granted, r.lastCall, r.connections = time.Now(), r.Asked, len(r.waiters)
 	t.move(r, Held)
 	t.restartTTL(r)
 	return t.promise(r)

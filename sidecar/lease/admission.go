@@ -25,7 +25,7 @@ func (t *Table) admit(ctx, caller context.Context, asking *Request, asked time.T
 	r = &request{
 		Lease: Lease{ID: t.ids.next(), State: Waiting, Locks: make([]Locked, len(asking.Locks)), Options: asking.Options, Asked: asked},
 		wants: asking.Locks, holdings: make([]*holding, len(asking.Locks)), answered: make(chan struct{}), ended: make(chan struct{}),
-		callers: []context.Context{caller}, abort: func(error) {},
+		waiters: []context.Context{caller}, abort: func(error) {},
 	}
 	r.show(lock.Caller{Owner: r.Owner, Container: r.Container, Hold: r.Hold, Since: asked})
 	if t.requests[r.ID] = r; r.IdempotencyKey != "" {
@@ -34,8 +34,8 @@ func (t *Table) admit(ctx, caller context.Context, asking *Request, asked time.T
 	return r, nil, nil
 }
 
-// retry joins an earlier request with the same key. It returns nothing if that ends in
-// a way that need not hold for the retry. The caller holds t.mu, which is let go for the wait.
+// retry joins an earlier request with the same key. If that one runs out of time or loses its lease, it
+// returns nothing, and the retry queues for itself. The caller holds t.mu, which is let go for the wait.
 func (t *Table) retry(ctx, caller context.Context, first *request, asking *Request, asked time.Time) (*Lease, error) {
 	options := asking.Options
 	// A retry has less time left.
@@ -64,7 +64,7 @@ func (t *Table) awaitAnswer(ctx, caller context.Context, r *request) error {
 	if err := t.occupy(caller); err != nil {
 		return err
 	}
-	r.callers = append(r.callers, caller)
+	r.waiters = append(r.waiters, caller)
 	t.mu.Unlock()
 	select {
 	case <-r.answered:
@@ -75,8 +75,8 @@ func (t *Table) awaitAnswer(ctx, caller context.Context, r *request) error {
 	if t.occupied--; r.State != Waiting {
 		return nil
 	}
-	at := slices.Index(r.callers, caller)
-	r.callers = slices.Delete(r.callers, at, at+1)
+	at := slices.Index(r.waiters, caller)
+	r.waiters = slices.Delete(r.waiters, at, at+1)
 	t.review(r)
 	return cmp.Or(t.catalog.Reachable(), lock.Errorf(lock.ErrBusy, "the first request with this Idempotency-Key is still waiting"))
 }

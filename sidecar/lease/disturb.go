@@ -26,12 +26,12 @@ func (t *Table) lockAndReview(r *request) {
 
 var errUnconfirmedLock = lock.Errorf(lock.ErrLost, "the lock's definition could not be confirmed in time")
 
-// objection says why a waiting request cannot go on as it is. After an ErrLost it starts over, unless that is its failure.
+// objection says why a waiting request cannot go on as it is. An ErrLost only makes it start over, unless r.failure is set.
 func (r *request) objection() error {
 	if r.failure != nil {
 		return r.failure
 	}
-	if !slices.ContainsFunc(r.callers, func(caller context.Context) bool { return caller.Err() == nil }) {
+	if !slices.ContainsFunc(r.waiters, func(caller context.Context) bool { return caller.Err() == nil }) {
 		// No one would release it.
 		return context.Canceled
 	}

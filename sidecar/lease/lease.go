@@ -24,7 +24,7 @@ type Options struct {
 	Wait time.Duration
 	// TTL, unless zero, ends the lease that long after its grant or last renewal.
 	TTL time.Duration
-	// Hold ties the lease to its caller's connection: see Table.Untether.
+	// Hold ties the lease to its caller's connection: see Table.HangUp.
 	Hold             bool
 	Owner, Container string
 	// Reenter is the id of a lease that already holds the locks.

@@ -194,7 +194,7 @@ func (m *machine) Renew(t *rapid.T) {
 func (m *machine) HangUp(t *rapid.T) {
 	r, _ := m.drawRecord(t)
 	if r.Hold && r.connections > 0 {
-		m.tables[r.pod].Untether(r.ID)
+		m.tables[r.pod].HangUp(r.ID)
 		if r.connections--; r.connections == 0 && r.State == lease.Held {
 			r.State = lease.Released
 		}

@@ -29,8 +29,8 @@ type request struct {
 	// answered closes when the request stops waiting, and ended when it is no longer held either.
 	answered, ended chan struct{}
 
-	// While it waits, callers are the first one and its retries. It goes on for as long as any is there.
-	callers []context.Context
+	// While it waits, waiters are the contexts of the first call and of its retries. It goes on for as long as any is there.
+	waiters []context.Context
 	// followed match Lease.Locks.
 	followed []*followedLock
 	// abort ends the current attempt, and failure is why there will be no other.
@@ -110,7 +110,7 @@ func (t *Table) remove(r *request) []step {
 func (t *Table) move(r *request, to State) {
 	if r.State == Waiting {
 		t.unfollow(r)
-		r.callers, r.abort = nil, nil
+		r.waiters, r.abort = nil, nil
 		close(r.answered)
 	}
 	if r.State = to; to != Held {

@@ -36,7 +36,7 @@ type Table struct {
 	closed bool
 	// requests has those that wait or hold, and the lost ones that have yet to let go of their locks.
 	requests map[string]*request
-	// byKey has the first two kinds, by their idempotency keys.
+	// byKey has those that wait or hold, by their idempotency keys.
 	byKey    map[string]*request
 	followed map[lock.Ref]*followedLock
 	// whyLost has the reason for each lost lease that is remembered. Their ids are in lost, oldest first.
@@ -152,9 +152,9 @@ func (t *Table) Release(id string) error {
 	return storeErr
 }
 
-// Untether says that a connection on which Acquire returned a Hold lease has
+// HangUp says that a connection on which Acquire returned a Hold lease has
 // closed. Retries can share a lease, so it is released when the last has.
-func (t *Table) Untether(id string) {
+func (t *Table) HangUp(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r := t.requests[id]; r != nil && r.State == Held {

@@ -11,8 +11,8 @@ import (
 // turn is one place in a lock's queue and the riders that use it: readers together, anyone
 // else one after another. Its methods need Queue.mu held, unless they take it.
 //
-// Only riders in holding have the lock, and there are none until the queue below has granted the place.
-// From then on a rider waits only while another holds, and the place is given back only when none does.
+// Invariants: no rider holds before the queue below has granted the place. After the grant, waiting is
+// empty whenever holding is. The place is given back only when holding is empty.
 type turn struct {
 	queue  *Queue
 	id     lockID

@@ -65,21 +65,16 @@ var ErrUnsuitable = errors.New("the server is unsuitable for locks")
 
 // Check fails with ErrUnsuitable or lock.ErrUnavailable. It asks with INFO, since hosted servers hide CONFIG.
 func (c *Client) Check(ctx context.Context) error {
-	text, err := c.redis.Info(ctx).Result()
-	if err != nil {
+	info := c.redis.InfoMap(ctx)
+	if err := info.Err(); err != nil {
 		return c.unavailable(err)
 	}
-	info := map[string]string{}
-	for line := range strings.Lines(text) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		info[name] = value
-	}
-	switch policy := info["maxmemory_policy"]; {
-	case cmp.Or(info["redis_mode"], info["server_mode"]) == "sentinel":
+	switch policy := info.Item("Memory", "maxmemory_policy"); {
+	case cmp.Or(info.Item("Server", "redis_mode"), info.Item("Server", "server_mode")) == "sentinel":
 		return lock.Errorf(ErrUnsuitable, "%s is a sentinel: name its primary with --redis-primary", c.Server)
-	case info["cluster_enabled"] == "1":
+	case info.Item("Cluster", "cluster_enabled") == "1":
 		return lock.Errorf(ErrUnsuitable, "%s is part of a Redis Cluster: use a standalone server or Sentinel", c.Server)
-	case info["role"] == "slave":
+	case info.Item("Replication", "role") == "slave":
 		// This passes by itself in a failover.
 		return c.unavailable(errors.New("it is a replica"))
 	case policy != "noeviction":

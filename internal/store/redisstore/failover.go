@@ -3,6 +3,7 @@ package redisstore
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,17 +17,19 @@ const askWhoInterval = 500 * time.Millisecond
 // after its successor has stopped copying from it, so the successor has tickets that have left, and lacks
 // some that have joined. Only the goroutine that sends steps calls this, so none is on its way.
 func (l *link) noteServer(ctx context.Context, runID string) error {
+	// What is older has expired by itself.
+	maps.DeleteFunc(l.lastStep, func(_ lock.Ref, at time.Time) bool { return time.Since(at) > l.queue.ttl })
 	if l.runID != "" && l.runID != runID {
+		for ref := range l.lastStep {
+			if err := l.leaveAgain(ctx, &lock.Definition{Ref: ref}); err != nil {
+				return err
+			}
+		}
 		l.queue.mu.Lock()
+		defer l.queue.mu.Unlock()
 		l.resubscribe()
 		for _, t := range l.tickets {
 			l.enqueue(t)
-		}
-		l.queue.mu.Unlock()
-		for _, def := range l.locks {
-			if err := l.leaveAgain(ctx, def); err != nil {
-				return err
-			}
 		}
 	}
 	l.runID = runID

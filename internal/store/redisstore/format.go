@@ -91,12 +91,6 @@ type note struct {
 	Key string `json:"key,omitempty"`
 }
 
-func (n note) encode() []byte {
-	n.Format = lock.Format
-	data, _ := json.Marshal(n) // Nothing in a note lacks a JSON form.
-	return data
-}
-
 // record is a ticket as the server keeps it.
 type record struct {
 	lock.Place

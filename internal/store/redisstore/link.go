@@ -36,9 +36,9 @@ type link struct {
 	id     string
 	cancel context.CancelFunc
 	kick   chan struct{}
-	// runID names the server that last answered, and locks are those that the link has used. They are the sending goroutine's.
-	runID string
-	locks map[lock.Ref]*lock.Definition
+	// runID names the server that last answered, and lastStep says when each lock was last used. They are the sending goroutine's.
+	runID    string
+	lastStep map[lock.Ref]time.Time
 
 	// The rest is guarded by Queue.mu.
 	tickets map[string]*ticket
@@ -54,7 +54,7 @@ func startLink(q *Queue, server lock.Redis) *link {
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &link{
 		Client: NewClient(server), queue: q, id: rand.Text(), cancel: cancel, kick: make(chan struct{}, 1), tickets: map[string]*ticket{},
-		locks: map[lock.Ref]*lock.Definition{}, resubscribe: func() {},
+		lastStep: map[lock.Ref]time.Time{}, resubscribe: func() {},
 	}
 	q.running.Go(func() { l.sendUntil(ctx) })
 	q.running.Go(func() {
@@ -112,7 +112,7 @@ type step struct {
 func (s *step) leaves() bool { return s.kind == stepLeave || s.kind == stepFlee }
 
 func (l *link) sendUntil(ctx context.Context) {
-	var trouble error
+	var lastErr error
 	var askedWho time.Time
 	for loaded, tick := false, time.Tick(askWhoInterval); ctx.Err() == nil; {
 		steps := l.nextBatch()
@@ -132,10 +132,10 @@ func (l *link) sendUntil(ctx context.Context) {
 		err := l.send(ctx, steps, !loaded, askWho)
 		// The server may have restarted or been replaced.
 		loaded = err == nil
-		if err != nil && trouble == nil && ctx.Err() == nil {
+		if err != nil && lastErr == nil && ctx.Err() == nil {
 			l.queue.log.Warn("a call to Redis failed; trying again", "error", l.unavailable(err))
 		}
-		trouble = err
+		lastErr = err
 	}
 }
 
@@ -165,7 +165,6 @@ func (l *link) send(ctx context.Context, steps []step, loadScript, askWho bool) 
 	}
 	for i := range steps {
 		s := &steps[i]
-		l.locks[s.claim.Lock.Ref] = s.claim.Lock
 		var note []byte
 		if !s.leaves() {
 			s.callers, s.mayLinger = s.claim.Callers(), s.claim.MayLinger()
@@ -185,20 +184,21 @@ func (l *link) hearAll(steps []step, sent time.Time, batchErr error) (failure er
 	l.queue.mu.Lock()
 	defer l.queue.mu.Unlock()
 	for _, s := range steps {
+		l.lastStep[s.claim.Lock.Ref] = sent
 		answer, err := readReply(s.call)
 		if err != nil && s.call.Err() == nil {
 			// The batch was never sent.
 			err = cmp.Or(batchErr, err)
 		}
-		s.trouble, failure = err, cmp.Or(failure, err)
+		s.lastErr, failure = err, cmp.Or(failure, err)
 		_, refused := errors.AsType[redis.Error](err)
 		switch {
 		case err != nil:
 			// Once a reply has been lost, a missing lock may be our own doing.
-			s.intact, s.due = s.intact || s.leaves() && !refused, sent
-			s.strayJoin = s.strayJoin || s.kind == stepJoin && !refused
+			s.heldToEnd, s.due = s.heldToEnd || s.leaves() && !refused, sent
+			s.joinUnanswered = s.joinUnanswered || s.kind == stepJoin && !refused
 		case s.leaves():
-			s.intact, s.holder = s.intact || answer.state == replyReleased, cmp.Or(answer.holder, s.holder)
+			s.heldToEnd, s.holder = s.heldToEnd || answer.state == replyReleased, cmp.Or(answer.holder, s.holder)
 			l.forget(s.ticket)
 		default:
 			s.noted, s.notedLinger = s.callers, s.mayLinger
@@ -231,7 +231,7 @@ func (l *link) tendTicket(t *ticket, callers *lock.Callers) {
 	case t.state >= leaving:
 		if time.Since(t.left) > l.queue.ttl {
 			// It has expired by itself.
-			t.trouble = cmp.Or(t.trouble, errNoAnswer)
+			t.lastErr = cmp.Or(t.lastErr, errNoAnswer)
 			l.forget(t)
 		}
 	case t.state != joining && t.ctx.Err() == nil:

@@ -125,7 +125,7 @@ func (t *ticket) await(ctx context.Context) error {
 
 // giveUp takes a waiter out of the queue, and says why it had to wait.
 func (t *ticket) giveUp(ctx context.Context) error {
-	if err := t.leave(ctx); errors.Is(err, lock.ErrUnavailable) && t.isInTrouble() {
+	if err := t.leave(ctx); errors.Is(err, lock.ErrUnavailable) && t.isUnanswered() {
 		return err
 	}
 	if _, holder := t.progress(); holder.Note != nil {

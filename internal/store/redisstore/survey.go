@@ -16,7 +16,7 @@ import (
 const maxSurveyed = 2000
 
 // Survey reads a lock's queue in order, or those of all its keys if key is empty. A place's one
-// path is its ticket's id. On the way it removes the tickets that have expired.
+// ID is its ticket's. On the way it removes the tickets that have expired.
 func (c *Client) Survey(ctx context.Context, def *lock.Definition, key string) (sample lock.Sample, err error) {
 	pipe := c.redis.Pipeline()
 	now, length := pipe.Time(ctx), pipe.HLen(ctx, ticketsKey(def.Ref))

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -20,7 +21,7 @@ var (
 	errNoAnswer = errors.New("it did not answer in time")
 )
 
-// state is how far a ticket has come. It passes through them in order, and may skip any but the last two.
+// state is how far a ticket has come. It only moves on, and always ends by leaving.
 //
 // The server has a record of it at most from joining until removed. It may be counted
 // on only while it is holding, and its context and validUntil both last.
@@ -63,14 +64,14 @@ type ticket struct {
 	woken int64
 	// holder is the record of the last holder that was in its way.
 	holder string
-	// trouble is why its last step failed.
-	trouble error
-	// strayJoin means that a join went unanswered, and may still be on its way.
-	strayJoin bool
+	// lastErr is why its last step failed.
+	lastErr error
+	// joinUnanswered means that a join may still be on its way.
+	joinUnanswered bool
 
 	left time.Time
-	// intact means that it held the lock until it left, as far as can be known.
-	intact bool
+	// heldToEnd means that it held the lock until it left, as far as can be known.
+	heldToEnd bool
 }
 
 func (q *Queue) newTicket(claim lock.Claim) *ticket {
@@ -92,7 +93,7 @@ func (q *Queue) newTicket(claim lock.Claim) *ticket {
 // nextStep says what to tell the server. The caller holds Queue.mu.
 func (t *ticket) nextStep() string {
 	switch {
-	case t.state == leaving && t.strayJoin:
+	case t.state == leaving && t.joinUnanswered:
 		return stepFlee
 	case t.state == leaving:
 		return stepLeave
@@ -104,7 +105,9 @@ func (t *ticket) nextStep() string {
 }
 
 func (t *ticket) note(callers *lock.Callers, mayLinger bool) []byte {
-	return note{Note: lock.Note{Pod: t.link.queue.pod, Callers: *callers, MayLinger: mayLinger}, Key: lock.EscapeKey(t.claim.Key)}.encode()
+	common := lock.Note{Format: lock.Format, Pod: t.link.queue.pod, Callers: *callers, MayLinger: mayLinger}
+	data, _ := json.Marshal(note{Note: common, Key: lock.EscapeKey(t.claim.Key)}) // Nothing in a note lacks a JSON form.
+	return data
 }
 
 // hear takes in the answer to a join or a renewal that was sent at the given time. The caller holds Queue.mu.
@@ -177,10 +180,10 @@ func (t *ticket) progress() (state, lock.Place) {
 	return state, holder.Place
 }
 
-func (t *ticket) isInTrouble() bool {
+func (t *ticket) isUnanswered() bool {
 	t.link.queue.mu.Lock()
 	defer t.link.queue.mu.Unlock()
-	return t.trouble != nil || t.token == 0
+	return t.lastErr != nil || t.token == 0
 }
 
 // discard has the ticket removed, which the link sees through by itself.
@@ -203,9 +206,9 @@ func (t *ticket) leave(ctx context.Context) error {
 	t.link.queue.mu.Lock()
 	defer t.link.queue.mu.Unlock()
 	switch {
-	case t.state != removed || t.trouble != nil:
-		return t.link.unavailable(cmp.Or(t.trouble, errNoAnswer))
-	case !t.intact:
+	case t.state != removed || t.lastErr != nil:
+		return t.link.unavailable(cmp.Or(t.lastErr, errNoAnswer))
+	case !t.heldToEnd:
 		return errGone
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
+	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
@@ -55,12 +56,16 @@ func (r *request) run(ctx context.Context) (t *ticket, err error) {
 	}
 	r.arrived = sync.OnceFunc(unlock)
 	defer r.arrived()
-	for t == nil && err == nil {
-		t, err = r.enqueue(ctx)
+	// Without a ticket there is no place to lose, and to try again from here keeps the pod's later callers behind this one.
+	for pause := time.Duration(0); t == nil; pause = min(pause+20*time.Millisecond, 500*time.Millisecond) {
+		if t, err = r.enqueue(ctx); err != nil {
+			err = r.explain(err)
+			if r.verdict.Store(new(err)); !errors.Is(err, lock.ErrLost) || !timing.Pause(ctx, pause) {
+				return nil, err
+			}
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
+	r.verdict.Store(nil)
 	if t.node.WornOut() {
 		r.arrived()
 		t.discard()
@@ -161,9 +166,4 @@ func (r *request) await(ctx context.Context, transient bool, changed, lookAgain 
 
 func placeLost(format string, args ...any) error { return lock.Errorf(lock.ErrLost, format, args...) }
 
-func (r *request) gaveUp() error {
-	if err := r.queue.Reachable(); err != nil {
-		return err
-	}
-	return lock.ErrBusy
-}
+func (r *request) gaveUp() error { return cmp.Or(r.queue.Reachable(), lock.ErrBusy) }

@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -75,10 +76,7 @@ func detached[T any](ctx context.Context, c *client, undo func(T), call func() (
 		return result.value, result.err
 	case <-ctx.Done():
 		var none T
-		if err := c.Reachable(); err != nil {
-			return none, err
-		}
-		return none, errNoAnswer
+		return none, cmp.Or(c.Reachable(), errNoAnswer)
 	}
 }
 

@@ -150,7 +150,7 @@ func (r *request) awaitFirst(ctx context.Context, p *position) error {
 		return nil
 	}
 	// When thousands give up together, a caller's time can end before its request has had the processor.
-	// This stands until it is next woken as the first, since the tickets that were ahead of it kept it waiting.
+	// It is then told that the lock is busy, which is true: the tickets ahead of it kept it waiting.
 	r.verdict.Store(&lock.ErrBusy)
 	signal := func(which *chan struct{}) <-chan struct{} {
 		r.queue.mu.Lock()

@@ -25,11 +25,12 @@ type Queue struct {
 	arrivals keyedMutex[queueID]
 	// keyListings lets one caller at a time list a lock's keys, which can take megabytes.
 	keyListings keyedMutex[struct{}]
+	// holderSearches has a func() error for each queueID whose holder is being looked for.
+	holderSearches sync.Map
 
 	mu      sync.Mutex
 	tickets map[*ticket]struct{}
 	lines   map[lineID]*line
-	lookUps map[queueID]*lookUp
 }
 
 type queueID struct {
@@ -41,7 +42,7 @@ type queueID struct {
 func New(keeper *zksession.Keeper, pod lock.Pod, log *slog.Logger) (*Catalog, *Queue) {
 	c := &client{pod: pod, keeper: keeper, reads: semaphore.NewWeighted(parallelCalls)}
 	return &Catalog{client: c, definitions: map[lock.Ref]*lock.Definition{}},
-		&Queue{client: c, log: log, tickets: map[*ticket]struct{}{}, lines: map[lineID]*line{}, lookUps: map[queueID]*lookUp{}}
+		&Queue{client: c, log: log, tickets: map[*ticket]struct{}{}, lines: map[lineID]*line{}}
 }
 
 // PathBytes implements lock.Queue.

@@ -119,18 +119,37 @@ func TestStaleDefinitionGrantsNothing(t *testing.T) {
 	p.UID = "second"
 	testbed.Must(t, zktree.Publish(p.admin, &p.Published, zktree.Unpublished, anyone))
 	claim := p.complete(lock.Claim{Lock: stale, Permits: 1})
-	claim.Current = func(context.Context) (*lock.Definition, error) { return stale, nil }
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 	defer cancel()
 	if _, err := p.Acquire(ctx, claim); !errors.Is(err, lock.ErrUnavailable) {
 		t.Fatalf("got %v without an answer from ZooKeeper", err)
 	}
 	p.link.Heal()
-	if _, err := p.Acquire(t.Context(), claim); !errors.Is(err, lock.ErrLost) {
-		t.Fatalf("got %v, want the write refused", err)
+	claim.Current = func(context.Context) (*lock.Definition, error) { return nil, lock.ErrDeleted }
+	if _, err := p.Acquire(t.Context(), claim); !errors.Is(err, lock.ErrDeleted) {
+		t.Fatalf("got %v, want the lock reported deleted", err)
 	}
 	if _, stat, _ := p.admin.Get(p.Path); stat.Cversion != 0 {
 		t.Fatal("the stale sidecar made nodes")
+	}
+}
+
+func TestCallersKeepTheirOrderWhileALockIsSuspended(t *testing.T) {
+	p := newTree(t, lock.Definition{Type: lock.Mutex}).newPod("a")
+	stamp := zkformat.StampPath(p.Ref, p.Encode())
+	p.delete(stamp)
+	var outcomes []func() (lock.Grant, error)
+	for range 5 {
+		outcomes = append(outcomes, p.queue(lock.Claim{}))
+		// Only callers this far apart are promised an order.
+		time.Sleep(100 * time.Millisecond)
+	}
+	_, err := p.admin.Write(zksession.Create(stamp, nil, anyone, 0))
+	testbed.Must(t, err)
+	for _, outcome := range outcomes {
+		grant, err := outcome()
+		testbed.Must(t, err)
+		testbed.Must(t, grant.Release(t.Context()))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	// maxSurveyed is how many entries, and maxSurveyedKeys how many keys, one look at a lock reads.
+	// maxSurveyed is how many places, and maxSurveyedKeys how many keys, one look at a lock reads.
 	maxSurveyed     = 2000
 	maxSurveyedKeys = 1000
 	// maxListedKeys is where even their names are too much: ZooKeeper gives all of a node's children or none.
@@ -71,42 +72,21 @@ func (q *Queue) someKeys(ctx context.Context, session *zksession.Session, publis
 	return slices.Clone(keys[:count]), len(keys) - count, err
 }
 
-// lookUp is the search for a holder to name, which the callers that give up together share.
-type lookUp struct {
-	done chan struct{}
-	err  error
-}
-
 // holderMemory is how long the holder of a long queue is remembered, since finding it takes a listing.
 const holderMemory = time.Second
 
-// busy is the error for a caller whose time has run out. It names a holder if it can.
+// busy is the error for a caller whose time has run out. It names a holder if it can, and callers that give up together share the search.
 func (r *request) busy(session *zksession.Session) error {
-	q, id := r.queue, r.queueID()
-	q.mu.Lock()
-	search, shared := q.lookUps[id]
-	if !shared {
-		search = &lookUp{done: make(chan struct{})}
-		q.lookUps[id] = search
-	}
-	q.mu.Unlock()
-
-	if !shared {
-		forget := func() {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			delete(q.lookUps, id)
-		}
+	searches, id, published := &r.queue.holderSearches, r.queueID(), r.def.Published
+	search, _ := searches.LoadOrStore(id, sync.OnceValue(func() error {
 		// Without a name, the lock is busy all the same.
-		sample, _ := zktree.Survey(context.Background(), session, r.def.Published, []string{r.claim.Key}, 1)
-		search.err = sample.Busy()
+		sample, _ := zktree.Survey(context.Background(), session, published, []string{id.key}, 1)
 		if sample.MoreHeld+sample.MoreWaiting > namesPerRead {
-			time.AfterFunc(holderMemory, forget)
+			time.AfterFunc(holderMemory, func() { searches.Delete(id) })
 		} else {
-			forget()
+			searches.Delete(id)
 		}
-		close(search.done)
-	}
-	<-search.done
-	return search.err
+		return sample.Busy()
+	}))
+	return search.(func() error)()
 }

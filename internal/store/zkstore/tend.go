@@ -54,12 +54,7 @@ func (t *ticket) chores() (note, watch bool) {
 	if len(t.paths) == 0 || t.ctx.Err() != nil {
 		return false, false
 	}
-	select {
-	case <-t.ownChanged:
-		t.ownChanged = nil
-	default:
-	}
-	return t.mayLinger || t.callers() != t.noted, t.granted && t.ownChanged == nil
+	return t.mayLinger || t.callers() != t.noted, t.granted && (t.ownChanged == nil || timing.Fired(t.ownChanged))
 }
 
 // tend keeps status true, and lets a holder learn that someone has deleted its node.

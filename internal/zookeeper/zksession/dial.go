@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/zklease/zklease/internal/timing"
 )
 
 // hostRing hands the client server names rather than addresses, so that each is
@@ -43,7 +45,7 @@ func (r *hostRing) Next() (server string, retryStart bool) {
 	}
 	r.tried++
 	r.next = (r.next + 1) % len(r.servers)
-	return r.servers[r.next], fired(r.ended)
+	return r.servers[r.next], timing.Fired(r.ended)
 }
 
 func (r *hostRing) Connected() {

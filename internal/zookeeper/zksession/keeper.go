@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/zklease/zklease/internal/timing"
 )
 
 // Keeper keeps one session open, and replaces it when it ends.
@@ -52,9 +54,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		} else if ctx.Err() == nil {
 			log.Error("cannot open a ZooKeeper session", "error", err)
 		}
-		select {
-		case <-time.After(delay.NextBackOff()):
-		case <-ctx.Done():
+		if !timing.Pause(ctx, delay.NextBackOff()) {
 			return
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/zklease/zklease/internal/timing"
 )
 
 // socket is one connection as the ZooKeeper client sees it. It gives the
@@ -107,7 +109,7 @@ func (s *socket) onGreeting(timeout time.Duration, session uint64) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if fired(s.closed) {
+	if timing.Fired(s.closed) {
 		return net.ErrClosed
 	}
 	s.silent.Stop()
@@ -141,7 +143,7 @@ func (s *socket) Close() error {
 func (s *socket) fail(reason error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if fired(s.closed) {
+	if timing.Fired(s.closed) {
 		return
 	}
 	s.silent.Stop()
@@ -150,13 +152,4 @@ func (s *socket) fail(reason error) {
 	// TLS can wait to say goodbye on a stalled link.
 	go s.Conn.Close()
 	_ = s.SetDeadline(time.Now())
-}
-
-func fired(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
 }

@@ -119,6 +119,8 @@ func kind(def client.Definition) string {
 	}
 	if def.Deleting {
 		text += " (being deleted)"
+	} else if def.NotReady != "" {
+		text += " (not Ready: " + def.NotReady + ")"
 	}
 	return text
 }
