@@ -64,15 +64,17 @@ public final class CuratorLoad {
     callers.forEach(Thread::start);
     from.complete(System.nanoTime() + shape.leadIn);
     int grants = 0;
+    long felt = 0;
     List<Integer> served = new ArrayList<>();
     List<Long> waits = new ArrayList<>();
     for (Caller caller : callers) {
       caller.join();
       grants += caller.grants;
+      felt += caller.felt;
       served.add(caller.served);
       waits.addAll(caller.waits);
     }
-    return "{\"grants\":" + grants + ",\"served\":" + served + ",\"waits\":" + waits + "}";
+    return "{\"grants\":" + grants + ",\"served\":" + served + ",\"waits\":" + waits + ",\"felt\":" + felt + "}";
   }
 
   private static final class Caller extends Thread {
@@ -83,6 +85,7 @@ public final class CuratorLoad {
     final List<Long> waits = new ArrayList<>();
     int grants;
     int served;
+    long felt;
 
     Caller(Shape shape, CuratorFramework pod, List<Section> sections, CompletableFuture<Long> windowOpens) {
       this.shape = shape;
@@ -99,19 +102,23 @@ public final class CuratorLoad {
         int n = shape.freshKeys ? lastKey.incrementAndGet() : grants % shape.rotation;
         Section inside = shape.freshKeys ? new Section() : sections.get(n);
         boolean read = ThreadLocalRandom.current().nextInt(100) < shape.readPercent;
+        long granted;
+        long releasing;
         try (AutoCloseable held = acquire(shape.dir + "/c" + n, read)) {
           inside.enter(shape, read);
           grants++;
-          long granted = System.nanoTime();
+          granted = System.nanoTime();
           if (granted > from) {
             waits.add(granted - asked);
             served += granted < until ? 1 : 0;
           }
           LockSupport.parkNanos(shape.hold);
           inside.leave(read);
+          releasing = System.nanoTime();
         } catch (Exception failure) {
           throw new IllegalStateException(failure);
         }
+        felt += granted > from ? granted - asked + System.nanoTime() - releasing : 0;
       }
     }
 

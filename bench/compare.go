@@ -54,6 +54,8 @@ func (p peer) runs(s shape) bool { return s.isMutex() || !p.mutexOnly || p.consi
 type cell struct {
 	rate              float64
 	p50, p99, longest time.Duration
+	// felt is a caller's mean time in acquire and release together.
+	felt time.Duration
 	// leastShare is the least-served caller's grants over an equal share.
 	leastShare float64
 	// writes is ZooKeeper's transactions a grant.
@@ -194,6 +196,7 @@ func summarize(t tally, window time.Duration) cell {
 	return cell{
 		rate: float64(served) / window.Seconds(),
 		p50:  t.Waits[len(t.Waits)/2], p99: t.Waits[len(t.Waits)*99/100], longest: t.Waits[len(t.Waits)-1],
+		felt:       t.Felt / time.Duration(len(t.Waits)),
 		leastShare: float64(slices.Min(t.Served)*len(t.Served)) / float64(served),
 	}
 }
@@ -204,6 +207,7 @@ func medianCell(cells []cell) cell {
 		p50:        medianOf(cells, func(c cell) time.Duration { return c.p50 }),
 		p99:        medianOf(cells, func(c cell) time.Duration { return c.p99 }),
 		longest:    medianOf(cells, func(c cell) time.Duration { return c.longest }),
+		felt:       medianOf(cells, func(c cell) time.Duration { return c.felt }),
 		leastShare: medianOf(cells, func(c cell) float64 { return c.leastShare }),
 		writes:     medianOf(cells, func(c cell) float64 { return c.writes }),
 	}

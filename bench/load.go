@@ -31,6 +31,8 @@ type tally struct {
 	Served []int `json:"served"`
 	// Waits are those that ended in the window or outlasted it.
 	Waits []time.Duration `json:"waits"`
+	// Felt is the sum of those waits and of their releases.
+	Felt time.Duration `json:"felt"`
 }
 
 // driver runs a shape on a peer.
@@ -74,7 +76,7 @@ func drive(open func(s shape, pod int) (locker, error)) driver {
 			return total, err
 		}
 		for _, one := range tallies {
-			total = tally{total.Grants + one.Grants, slices.Concat(total.Served, one.Served), append(total.Waits, one.Waits...)}
+			total = tally{total.Grants + one.Grants, slices.Concat(total.Served, one.Served), append(total.Waits, one.Waits...), total.Felt + one.Felt}
 		}
 		return total, nil
 	}
@@ -104,7 +106,8 @@ func (l *load) call(caller locker) (tally, error) {
 			return t, err
 		}
 		t.Grants++
-		if granted := time.Now(); granted.After(l.from) {
+		granted := time.Now()
+		if granted.After(l.from) {
 			t.Waits = append(t.Waits, granted.Sub(asked))
 			if granted.Before(l.until) {
 				t.Served[0]++
@@ -114,8 +117,12 @@ func (l *load) call(caller locker) (tally, error) {
 			return t, err
 		}
 		inside.leave(read)
+		releasing := time.Now()
 		if err := caller.release(); err != nil {
 			return t, fmt.Errorf("release: %w", err)
+		}
+		if granted.After(l.from) {
+			t.Felt += granted.Sub(asked) + time.Since(releasing)
 		}
 		if err := sleep(l.pause); err != nil {
 			return t, err

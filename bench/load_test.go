@@ -56,3 +56,17 @@ func TestTheLoadCatchesBrokenLocks(t *testing.T) {
 		})
 	}
 }
+
+// slowLocker takes its time over both calls.
+type slowLocker struct{ fakeLocker }
+
+func (slowLocker) acquire(int, bool) (int64, error) { return 0, sleep(time.Millisecond) }
+func (slowLocker) release() error                   { return sleep(2 * time.Millisecond) }
+
+func TestWhatACallerFeelsIncludesTheRelease(t *testing.T) {
+	const window = 200 * time.Millisecond
+	counted, err := drive(func(shape, int) (locker, error) { return slowLocker{}, nil })(shape{pods: 1, callers: 1}, timing{window: window})
+	if felt := summarize(counted, window).felt; err != nil || felt < 3*time.Millisecond {
+		t.Fatalf("felt %v (%v), and the calls take 3 ms", felt, err)
+	}
+}

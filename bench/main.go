@@ -18,6 +18,8 @@ type options struct {
 	costs        []cost
 	rounds       int
 	window, warm time.Duration
+	// latency is added to each round trip between a client and its server.
+	latency time.Duration
 	// chart is a file and profile a directory. Either may be empty.
 	chart, profile string
 }
@@ -40,6 +42,7 @@ func parseFlags() (o options, err error) {
 	seconds := flag.Float64("seconds", 1, "how long a cell is timed in each round")
 	warm := flag.Float64("warm", 12, "seconds of untimed load for each peer that uses a JVM; the others get a sixth")
 	flag.IntVar(&o.rounds, "rounds", 3, "how often each cell is timed")
+	flag.DurationVar(&o.latency, "latency", 0, "add this to every round trip to a server, such as 2ms for another zone")
 	flag.StringVar(&o.chart, "chart", "", "write a chart to this SVG file")
 	flag.StringVar(&o.profile, "profile", "", "write each sidecar's CPU and allocation profiles to this directory")
 	flag.Usage = func() {
@@ -47,7 +50,7 @@ func parseFlags() (o options, err error) {
 		flag.PrintDefaults()
 	}
 	flag.Parse()
-	if flag.NArg() > 0 || o.rounds < 1 || *seconds <= 0 {
+	if flag.NArg() > 0 || o.rounds < 1 || *seconds <= 0 || o.latency < 0 {
 		return o, errors.New("give only flags, with -rounds and -seconds above zero: see -h")
 	}
 	if *shapeNames == "" && *costNames == "" {
@@ -91,13 +94,13 @@ func run(o options) (err error) {
 	}
 	defer func() { err = errors.Join(err, r.stop()) }()
 
-	fmt.Printf("%s. Medians of %d interleaved rounds of %v.\n", machine(), o.rounds, o.window)
+	fmt.Printf("%s. Medians of %d interleaved rounds of %v, with %v added to each round trip.\n", machine(), o.rounds, o.window, o.latency)
 	if len(o.shapes) > 0 {
 		rows, err := r.compare(o.shapes, o.peers)
 		if err != nil {
 			return err
 		}
-		fmt.Print(rateTable(rows, o.peers), redisTable(rows), detailTable(rows, o.peers))
+		fmt.Print(rateTable(rows, o.peers, o.latency > 0), feltTable(rows, o.peers), redisTable(rows), detailTable(rows, o.peers))
 		if o.chart != "" {
 			if err := os.WriteFile(o.chart, []byte(chart(rows, o.peers)), 0o644); err != nil {
 				return err

@@ -5,38 +5,48 @@ import (
 	"errors"
 	"net/http"
 	"path/filepath"
+	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/zklease/zklease/test/testbed"
 )
 
-func startEtcd(r *rig) (driver, error) {
+// startEtcdMembers starts three processes, as ZooKeeper has, and returns their endpoints.
+func startEtcdMembers(r *rig) (endpoints []string, err error) {
 	program, err := r.build("etcdserver")
 	if err != nil {
 		return nil, err
 	}
-	cluster := &testbed.Process{Command: []string{program, filepath.Join(r.scratch, "etcd")}, Log: filepath.Join(r.scratch, "etcd.log")}
-	var endpoints []string
-	for range 3 {
+	var members []*testbed.Process
+	var cluster []string
+	for _, name := range []string{"etcd-0", "etcd-1", "etcd-2"} {
 		client, clientErr := testbed.FreeAddr()
 		peer, peerErr := testbed.FreeAddr()
 		if err := errors.Join(clientErr, peerErr); err != nil {
 			return nil, err
 		}
-		endpoints, cluster.Command = append(endpoints, client), append(cluster.Command, client, peer)
+		dir, api := filepath.Join(r.scratch, name), testbed.API{URL: "http://" + client}
+		members = append(members, &testbed.Process{
+			Command: []string{program, dir, name, client, peer}, Log: dir + ".log",
+			Ready: func() error { return api.Call(context.Background(), http.MethodGet, "/health", "").Want(http.StatusOK) },
+		})
+		endpoints, cluster = append(endpoints, r.reach(client)), append(cluster, name+"=http://"+peer)
 	}
-	cluster.Ready = func() error {
-		for _, endpoint := range endpoints {
-			if err := (testbed.API{URL: "http://" + endpoint}).Call(context.Background(), http.MethodGet, "/health", "").Want(http.StatusOK); err != nil {
-				return err
-			}
-		}
-		return nil
+	// None is ready without another.
+	var starting errgroup.Group
+	for _, member := range members {
+		member.Command = append(member.Command, strings.Join(cluster, ","))
+		r.onClose(func() error { member.Kill(); return nil })
+		starting.Go(member.Start)
 	}
-	r.onClose(func() error { cluster.Kill(); return nil })
+	return endpoints, starting.Wait()
+}
 
+func startEtcd(r *rig) (driver, error) {
+	endpoints, err := startEtcdMembers(r)
 	connect := func(int) (*clientv3.Client, error) { return clientv3.New(clientv3.Config{Endpoints: endpoints}) }
 	client := sessions(r, connect, (*clientv3.Client).Close)
 	return drive(func(s shape, pod int) (locker, error) {
@@ -47,7 +57,7 @@ func startEtcd(r *rig) (driver, error) {
 		// A Mutex does not exclude others of the same Session, so each caller needs its own.
 		session, err := concurrency.NewSession(c)
 		return &etcdLocker{Session: session, shape: s}, err
-	}), cluster.Start()
+	}), err
 }
 
 type etcdLocker struct {

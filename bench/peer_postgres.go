@@ -43,7 +43,7 @@ func startPostgres(r *rig) (driver, error) {
 		return nil, err
 	}
 
-	ctx, url := context.Background(), "postgres://bench@"+addr+"/postgres?sslmode=disable"
+	ctx, url := context.Background(), "postgres://bench@"+r.reach(addr)+"/postgres?sslmode=disable"
 	server := &testbed.Process{
 		Command: slices.Concat(asUser, []string{filepath.Join(filepath.Dir(initdb), "postgres"), "-D", dir, "-h", host, "-p", port, "-k", dir}),
 		Log:     filepath.Join(r.scratch, "postgres.log"),

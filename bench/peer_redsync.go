@@ -10,7 +10,9 @@ import (
 
 // startRedsync uses one Redis without persistence, which is redsync at its fastest.
 func startRedsync(r *rig) (driver, error) {
-	connect := func(int) (*redis.Client, error) { return redis.NewClient(&redis.Options{Addr: r.redis.Addr}), nil }
+	connect := func(int) (*redis.Client, error) {
+		return redis.NewClient(&redis.Options{Addr: r.reach(r.redis.Addr)}), nil
+	}
 	client := sessions(r, connect, (*redis.Client).Close)
 	return drive(func(s shape, pod int) (locker, error) {
 		c, err := client(pod)

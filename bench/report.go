@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -19,7 +20,7 @@ func table(title string, header []string, rows [][]string) string {
 	return text + body.String()
 }
 
-func rateTable(rows []row, peers []peer) string {
+func rateTable(rows []row, peers []peer, distant bool) string {
 	header := []string{"shape (pods × callers)"}
 	for _, p := range peers {
 		header = append(header, p.title)
@@ -42,10 +43,35 @@ func rateTable(rows []row, peers []peer) string {
 				fastest = max(fastest, c.rate)
 			}
 		}
-		ours := r.cells[zklease.name].rate
-		lines = append(lines, append(line, atLeast(ours, fastest, r.target), atLeast(ours, r.cells[redsyncPeer.name].rate, r.redsyncTarget)))
+		ours, target := r.cells[zklease.name].rate, r.target
+		if distant {
+			target = cmp.Or(r.distantTarget, target)
+		}
+		lines = append(lines, append(line, atLeast(ours, fastest, target), atLeast(ours, r.cells[redsyncPeer.name].rate, r.redsyncTarget)))
 	}
 	return table("Grants a second", append(header, "zklease ÷ fastest consistent peer", "zklease ÷ redsync"), lines) + note
+}
+
+func feltTable(rows []row, peers []peer) string {
+	var lines [][]string
+	for _, r := range rows {
+		ours, least, quickest := r.cells[zklease.name].felt, time.Duration(0), ""
+		for _, p := range peers {
+			if felt := r.cells[p.name].felt; p.consistent && felt > 0 && (least == 0 || felt < least) {
+				least, quickest = felt, p.title
+			}
+		}
+		if ours == 0 || least == 0 {
+			continue
+		}
+		ratio := float64(ours) / float64(least)
+		verdict := fmt.Sprintf("%.2f×", ratio)
+		if r.feltTarget > 0 {
+			verdict = judged(verdict, fmt.Sprintf("%g×", r.feltTarget), ratio <= r.feltTarget)
+		}
+		lines = append(lines, []string{r.name, milliseconds(ours), milliseconds(least) + ", " + quickest, verdict})
+	}
+	return table("Time in acquire and release", []string{"shape", "zklease", "quickest consistent peer", "zklease ÷ that"}, lines)
 }
 
 func redisTable(rows []row) string {

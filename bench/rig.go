@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -32,10 +33,14 @@ type rig struct {
 	pods     []*testbed.Sidecar
 	declared map[string]bool
 	closers  []func() error
+
+	relaysMu sync.Mutex
+	// relays has the address of each server's, in a run with latency.
+	relays map[string]string
 }
 
 func startRig(o options) (*rig, error) {
-	r := &rig{options: o, drivers: map[string]driver{}, declared: map[string]bool{}}
+	r := &rig{options: o, drivers: map[string]driver{}, declared: map[string]bool{}, relays: map[string]string{}}
 	if err := r.start(); err != nil {
 		return nil, errors.Join(err, r.stop())
 	}
@@ -57,7 +62,7 @@ func (r *rig) start() (err error) {
 	r.onClose(r.redis.Close)
 	r.Stack, err = kube.StartStack(kube.StackOptions{
 		ZooKeeper:    testbed.ZooKeeperOptions{Nodes: 3, Tick: 2 * time.Second, Fsync: true, FullJIT: true},
-		OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--redis", r.redis.Addr} },
+		OperatorArgs: func(*testbed.ZooKeeper) []string { return []string{"--redis", r.reach(r.redis.Addr)} },
 	})
 	if err != nil {
 		return err
@@ -81,7 +86,7 @@ func (r *rig) stop() error {
 // and round again. Left to choose, one peer's lone pod might draw the leader, which saves it a hop.
 func (r *rig) zooKeeperFor(pod int) string {
 	followers := slices.DeleteFunc(r.ZooKeeper.Addrs(), func(addr string) bool { return addr == r.leader.Addr })
-	return append(followers, r.leader.Addr)[pod%len(r.ZooKeeper.Servers)]
+	return r.reach(append(followers, r.leader.Addr)[pod%len(r.ZooKeeper.Servers)])
 }
 
 // startSidecar starts a sidecar with default settings, which the caller must close.

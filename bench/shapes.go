@@ -23,6 +23,10 @@ type shape struct {
 	// target is the least that zklease's rate should be over the fastest consistent peer's, and
 	// redsyncTarget over redsync's. redisTarget is for zklease on Redis over zklease on ZooKeeper.
 	target, redsyncTarget, redisTarget float64
+	// distantTarget, if set, replaces target in a run with latency.
+	distantTarget float64
+	// feltTarget is the most that a caller's time in acquire and release should be, over the least of a consistent peer's.
+	feltTarget float64
 }
 
 var (
@@ -30,6 +34,12 @@ var (
 	keys  = shape{name: "keys", pods: 4, callers: 16, freshKeys: true, target: 2, redisTarget: 1.5}
 
 	shapes = []shape{
+		{name: "roomy", pods: 8, callers: 8, permits: 100, hold: 5 * time.Millisecond, pause: 5 * time.Millisecond, target: 10},
+		{name: "tight", pods: 8, callers: 8, permits: 20, hold: 5 * time.Millisecond, pause: 5 * time.Millisecond, target: 4},
+		{name: "readers", pods: 16, callers: 1, readPercent: 100, hold: 3 * time.Millisecond, pause: 5 * time.Millisecond, feltTarget: 0.1},
+		{name: "sticky", pods: 1, callers: 1, pause: 5 * time.Millisecond, feltTarget: 0.2},
+		{name: "orders", pods: 16, callers: 2, freshKeys: true, hold: 3 * time.Millisecond, target: 1},
+		{name: "strict", pods: 4, callers: 8, strict: true, target: 1},
 		{name: "repeat", pods: 1, callers: 1, target: 8},
 		{name: "threads", pods: 1, callers: 30, target: 10, redsyncTarget: 0.7},
 		fleet,
@@ -37,7 +47,7 @@ var (
 		keys,
 		{name: "semaphore", pods: 4, callers: 8, permits: 5, target: 3},
 		{name: "read-mostly", pods: 4, callers: 8, readPercent: 90, target: 3},
-		{name: "cold", pods: 1, callers: 1, rotation: 200, target: 1, redisTarget: 4},
+		{name: "cold", pods: 1, callers: 1, rotation: 200, target: 1.3, distantTarget: 1.8, redisTarget: 4},
 		{name: "paced", pods: 16, callers: 1, hold: time.Millisecond, pause: 5 * time.Millisecond, target: 1},
 		// This one has no target, so that nothing is tuned to it.
 		{name: "untuned", pods: 7, callers: 3, hold: 3 * time.Millisecond},
