@@ -127,8 +127,9 @@ func (r *request) awaitFront(ctx context.Context, t *ticket, p *position) error 
 				return err
 			}
 		}
-		if alone || p.listing.Len() < namesPerRead {
-			// A new listing will be as cheap, or no one is there to share this one.
+		if ahead := p.listing.Ahead(t.node); alone || ahead < namesPerRead && ahead*namesPerRead > p.listing.Len() {
+			// No one is there to share this listing. Or the next change is likely a hand-over,
+			// when a new one will be quicker than asking after each node that was ahead.
 			p.listing = nil
 		}
 		r.queue.mu.Lock()

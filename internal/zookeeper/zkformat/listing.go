@@ -2,6 +2,7 @@ package zkformat
 
 import (
 	"cmp"
+	"container/heap"
 	"slices"
 )
 
@@ -11,12 +12,17 @@ import (
 // the listing is behind all that are in it, and those ahead of ours can only get fewer.
 // The one exception is a downgrade, which Gone allows for.
 type Listing struct {
-	// reached are the nodes up to the last one asked about, and rest those behind it. Apart, neither has to be moved up.
-	reached, rest []Node
+	// reached are the nodes up to the last one asked about, in order. To sort the rest too would be much of a hand-over's time.
+	reached []Node
+	rest    nodeHeap
 }
 
 // NewListing takes a queue's children.
-func NewListing(children []string) *Listing { return &Listing{rest: ParseNodes(children)} }
+func NewListing(children []string) *Listing {
+	l := &Listing{rest: parseAll(children)}
+	heap.Init(&l.rest)
+	return l
+}
 
 // Len is the number of nodes.
 func (l *Listing) Len() int { return len(l.reached) + len(l.rest) }
@@ -25,7 +31,7 @@ func (l *Listing) Len() int { return len(l.reached) + len(l.rest) }
 // if ours holds the lock. If ours is not listed it has no place here, and the blocker means nothing.
 func (l *Listing) Blocker(ours Node) (blocker Node, listed bool) {
 	for len(l.rest) > 0 && l.rest[0].Suffix <= ours.Suffix {
-		l.reached, l.rest = append(l.reached, l.rest[0]), l.rest[1:]
+		l.reached = append(l.reached, heap.Pop(&l.rest).(Node))
 	}
 	at, listed := slices.BinarySearchFunc(l.reached, ours, inQueueOrder)
 	for _, node := range slices.Backward(l.reached[:at]) {
@@ -34,6 +40,12 @@ func (l *Listing) Blocker(ours Node) (blocker Node, listed bool) {
 		}
 	}
 	return Node{}, listed
+}
+
+// Ahead counts the nodes before ours, which Blocker has found listed.
+func (l *Listing) Ahead(ours Node) int {
+	at, _ := slices.BinarySearchFunc(l.reached, ours, inQueueOrder)
+	return at
 }
 
 // Gone records that a blocker no longer exists. A sidecar's writer may have become a reader, which
@@ -50,5 +62,20 @@ func (l *Listing) Gone(blocker Node) {
 
 // inQueueOrder puts the writer first, of a downgrading client's two nodes with one suffix.
 func inQueueOrder(a, b Node) int {
-	return cmp.Or(cmp.Compare(a.Suffix, b.Suffix), cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Stem, b.Stem))
+	if a.Suffix != b.Suffix {
+		return cmp.Compare(a.Suffix, b.Suffix)
+	}
+	return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Stem, b.Stem))
+}
+
+type nodeHeap []Node
+
+func (h nodeHeap) Len() int           { return len(h) }
+func (h nodeHeap) Less(i, j int) bool { return inQueueOrder(h[i], h[j]) < 0 }
+func (h nodeHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *nodeHeap) Push(node any)     { *h = append(*h, node.(Node)) }
+
+func (h *nodeHeap) Pop() (last any) {
+	*h, last = (*h)[:len(*h)-1], (*h)[len(*h)-1]
+	return last
 }

@@ -81,13 +81,18 @@ func ParseNode(name string) (Node, bool) {
 
 // ParseNodes returns the lock nodes among the names, in queue order.
 func ParseNodes(names []string) []Node {
+	nodes := parseAll(names)
+	slices.SortFunc(nodes, inQueueOrder)
+	return nodes
+}
+
+func parseAll(names []string) []Node {
 	nodes := make([]Node, 0, len(names))
 	for _, name := range names {
 		if node, ok := ParseNode(name); ok {
 			nodes = append(nodes, node)
 		}
 	}
-	slices.SortFunc(nodes, inQueueOrder)
 	return nodes
 }
 
