@@ -2,7 +2,6 @@ package main
 
 import (
 	"io"
-	"log"
 	"net"
 	"time"
 )
@@ -18,7 +17,7 @@ func (r *rig) reach(server string) string {
 		// It lasts as long as the process.
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		r.relays[server] = listener.Addr().String()
 		go func() {
