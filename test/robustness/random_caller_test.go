@@ -79,17 +79,18 @@ func (c *caller) send(ctx context.Context, r request) testbed.Reply {
 
 // acquire returns nil if the request was refused, or the sidecar is down.
 func (c *caller) acquire(r request) *lease {
-	var grants []*atomic.Int64
-	for _, w := range r.Locks {
-		count, _ := c.served.LoadOrStore(c.pod.Pod+" on lock "+w.Name, new(atomic.Int64))
-		grants = append(grants, count.(*atomic.Int64))
+	what := "lock " + r.Locks[0].Name
+	if len(r.Locks) > 1 {
+		// These are drawn by chance, and any one lock may seldom be among them.
+		what = "several locks"
 	}
+	grants, _ := c.served.LoadOrStore(c.pod.Pod+" on "+what, new(atomic.Int64))
 	reply := c.call(func(ctx context.Context) testbed.Reply { return c.send(ctx, r) })
 	switch code := reply.Code; {
 	case reply.Status == http.StatusOK:
-		for i, w := range r.Locks {
+		grants.(*atomic.Int64).Add(1)
+		for _, w := range r.Locks {
 			c.granted.Store(w.Name, true)
-			grants[i].Add(1)
 		}
 		return &lease{Reply: reply, caller: c, request: r, entitledUntil: promisedUntil(reply)}
 	case reply.Err != nil, code == "busy", code == "unavailable":

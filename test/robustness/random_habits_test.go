@@ -75,7 +75,7 @@ var habits = []habit{
 	{busyPods, 1, (*caller).hangUp},
 	{busyPods, 1, (*caller).abandon},
 	{busyPods, 1, (*caller).retry},
-	{busyPods, 1, (*caller).crash},
+	{busyPods, 1, func(c *caller) { c.crash("crashed"); c.crash("redis-crashed") }},
 	{busyPods, 1, (*caller).holdUntilForced},
 	{[]int{0, 1}, 2, (*caller).useOpen},
 	{[]int{0}, 4, (*caller).useCurator}, // These use no pod.

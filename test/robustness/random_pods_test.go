@@ -48,8 +48,8 @@ func (w *world) reportCrash(p *pod, finished time.Time) error {
 }
 
 // crash is a run of the container "app" that dies with a lease. Its next run may retry the request before the kubelet has spoken.
-func (c *caller) crash() {
-	r := request{Locks: []want{{Name: pick(c.random, "crashed", "redis-crashed")}}, Wait: patient, Container: "app", key: uuid.NewString()}
+func (c *caller) crash(lock string) {
+	r := request{Locks: []want{{Name: lock}}, Wait: patient, Container: "app", key: uuid.NewString()}
 	l := c.acquire(r)
 	if l == nil {
 		return

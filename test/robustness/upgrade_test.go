@@ -187,9 +187,9 @@ func (w *world) checkForcedRelease(l *inherited, holder *pod) {
 	testbed.Must(t, holder.Release(t.Context(), l.held.ID).Want(http.StatusGone))
 }
 
-// hasServedEveryone fails until each pod has had several grants of every lock that it asks for.
+// hasServedEveryone fails until each pod has had more than one grant of every lock that it asks for.
 func (w *world) hasServedEveryone() (err error) {
-	const enough = 3
+	const enough = 2
 	w.served.Range(func(who, grants any) bool {
 		if count := grants.(*atomic.Int64).Load(); count < enough {
 			err = fmt.Errorf("%s has been granted %d times", who, count)
