@@ -25,7 +25,7 @@ func TestMetricsFollowALockAndNameNoKey(tt *testing.T) {
 	}
 	labels := `{lock="tenants",lock_namespace="` + t.namespace + `"} `
 	for _, want := range []string{
-		"leader 1", "zookeeper_connected 1", "token_elections_left 8191", "forced_releases_total [01]", `freed_leases_total{ended="pod"} \d+`,
+		"leader 1", "zookeeper_connected 1", "token_elections_left 8191", `forced_releases_total \d+`, `freed_leases_total{ended="pod"} \d+`,
 		"lock_ready" + labels + "1", "lock_permits" + labels + "2", "lock_held" + labels + "2", "lock_waiting" + labels + "1",
 		"lock_suspect_holders" + labels + "0", "lock_oldest_holder_age_seconds" + labels + `\d{1,2}\.\d+`,
 	} {

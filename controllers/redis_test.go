@@ -60,6 +60,9 @@ func TestAForcedReleaseTellsOnlyTheHolderOfARedisLock(tt *testing.T) {
 	t.must(err)
 	t.patch("cache", fmt.Sprintf(`{"metadata":{"annotations":{"%sone":%q}}}`, v1alpha1.ReleaseAnnotationPrefix, request))
 	t.awaitEvent("cache", "ForcedRelease", "/a")
+	if metrics := (testbed.API{URL: "http://" + metricsAddress}).Call(t.Context(), http.MethodGet, "/metrics", ""); strings.Contains(metrics.Body, "forced_releases_total 0\n") {
+		t.Error("the forced release was not counted")
+	}
 	testbed.Eventually(t, func() error { return a.Look(t.Context(), held.ID).Want(http.StatusGone) })
 	t.wantProblem(a.Release(t.Context(), held.ID), "lease_lost")
 	b.MustRelease(t, (<-waiter).ID)

@@ -98,7 +98,7 @@ func (p *pass) release(ctx context.Context, id string, request v1alpha1.ReleaseR
 	}
 	message := fmt.Sprintf("%s took %s from pod %s/%s", cmp.Or(order.By, "An admin"), what, namespace, request.Pod)
 	p.Log.Info("forced a release", "lock", order.Lock, "pod", namespace+"/"+request.Pod, "key", request.Key, "by", order.By)
-	report.Warn(p.Events, p.resource, report.PodReference(told.Pod), "ForcedRelease", "Release", message)
 	metrics.ForcedReleases.Inc()
+	report.Warn(p.Events, p.resource, report.PodReference(told.Pod), "ForcedRelease", "Release", message)
 	return v1alpha1.ReleaseOutcome{Told: true, Message: message}, nil
 }
