@@ -122,7 +122,8 @@ func TestFloodedSidecarStaysWithinItsLimitsAndLosesNothing(t *testing.T) {
 				Late                   int
 				Latest, SlowestRenewal string
 			}
-			output := pod.Exec("app", fmt.Sprintf("/tmp/flood -stay 3s -wait %ds %s %d", 4+3**overload, flood.kind, *overload*flood.fits))
+			// A pod joins one queue a write at a time, and a waiter that has not joined by its deadline is told 503.
+			output := pod.Exec("app", fmt.Sprintf("/tmp/flood -stay 3s -wait %ds %s %d", 18+3**overload, flood.kind, *overload*flood.fits))
 			testbed.Must(t, json.Unmarshal([]byte(output), &got))
 			if flood.taken != "" && got.Counts[flood.taken] < flood.fits || *overload > 1 && !strings.Contains(fmt.Sprint(got.Refusals), flood.limit) {
 				t.Errorf("want %d to be %s, and the rest refused for %q: %s", flood.fits, flood.taken, flood.limit, output)

@@ -122,7 +122,7 @@ func (o *outcome) note(answers *bufio.Reader, whole bool) bool {
 	} else if err == nil {
 		status = strconv.Itoa(response.StatusCode)
 	}
-	if status == "429" || err == nil && whole {
+	if status == "429" || status == "503" || err == nil && whole {
 		body, _ := io.ReadAll(response.Body)
 		_ = json.Unmarshal(body, &problem) // A lease has no detail.
 	}
