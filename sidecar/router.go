@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"context"
+	"time"
 
 	"github.com/zklease/zklease/internal/lock"
 )
@@ -19,4 +20,8 @@ func (r router) Survey(ctx context.Context, def *lock.Definition, key string) (l
 
 func (r router) PathBytes(def *lock.Definition, key string, permits int) int {
 	return r[def.Backend()].PathBytes(def, key, permits)
+}
+
+func (r router) AwaitContention(def *lock.Definition, key string, interval time.Duration, calm func(lock.Calm) bool) {
+	r[def.Backend()].AwaitContention(def, key, interval, calm)
 }

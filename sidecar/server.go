@@ -34,7 +34,7 @@ type Server struct {
 func NewServer(catalog lock.Catalog, queue lock.Queue, pod lock.Pod, listen string, memoryLimit int, log *slog.Logger) *Server {
 	s := &Server{catalog: catalog, budget: budget.New(memoryLimit), turns: turns.New(queue), listen: listen, log: log}
 	s.Leases = lease.NewTable(catalog, s.turns, s.budget, pod.Namespace+"/"+pod.Name+"@"+listen, log)
-	s.API = httpapi.New(catalog, queue, s.Leases, pod.Namespace)
+	s.API = httpapi.New(catalog, s.turns, s.Leases, pod.Namespace)
 	return s
 }
 

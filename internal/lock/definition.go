@@ -49,6 +49,8 @@ type Definition struct {
 	// Redis is the server that keeps the lock's queue, or nil if ZooKeeper does.
 	Redis *Redis `json:"redis,omitempty"`
 
+	// Foreign means that other clients, such as Curator, may take the lock too.
+	Foreign bool `json:"-"`
 	// Valid ends once this revision may no longer be the current one.
 	Valid context.Context `json:"-"`
 	// Source is the catalog's own record, for a queue in the same store.

@@ -15,8 +15,7 @@ type Note struct {
 	Pod    Pod `json:"pod"`
 	Callers
 	// Permits is how many of a semaphore's the place wants or holds.
-	Permits   int  `json:"permits,omitempty"`
-	MayLinger bool `json:"mayLinger,omitempty"`
+	Permits int `json:"permits,omitempty"`
 }
 
 // Pod identifies the pod that a sidecar acts for.
@@ -32,6 +31,8 @@ type Callers struct {
 	Front []Caller `json:"front,omitempty"`
 	// Behind waits for a turn even then.
 	Behind []Caller `json:"behind,omitempty"`
+	// MayIdle warns that the place can outlast its callers' releases. Once it is false, it stays so.
+	MayIdle bool `json:"mayLinger,omitempty"`
 }
 
 // Caller describes who asked. It confers nothing.

@@ -5,8 +5,7 @@ import (
 	"time"
 )
 
-// TokensPerGrant is how many fencing tokens a grant owns, counting up from its
-// Token: one for each caller that may use it in turn.
+// TokensPerGrant is the most fencing tokens that a grant owns.
 const TokensPerGrant = 256
 
 // Catalog says which locks are declared. Its methods, and a Queue's, wait through
@@ -28,15 +27,33 @@ type Queue interface {
 	// Survey reads who holds a lock and who waits. On a keyed lock, the empty key means every key.
 	// Of a large lock it reads only a part, so as to answer before ctx ends.
 	Survey(ctx context.Context, def *Definition, key string) (Sample, error)
+	// AwaitContention returns when someone waits for the lock, or it cannot tell. Until then it calls calm about once an
+	// interval. It also returns when calm reports false.
+	AwaitContention(def *Definition, key string, interval time.Duration, calm func(Calm) bool)
 	// PathBytes is the most that a claim adds to the paths of its pod's ZooKeeper session.
 	PathBytes(def *Definition, key string, permits int) int
 }
 
+// Calm is word that no one was waiting for a lock.
+type Calm struct {
+	AsOf time.Time
+	// PermitsInUse is about how many of a semaphore's were taken.
+	PermitsInUse int
+}
+
 // Grant is a lock that this pod holds.
 type Grant interface {
+	// Token is the first of its fencing tokens. It owns one for each caller that may use it in turn, and at least the claim's Riders.
 	Token() int64
+	Tokens() int
 	// Limit is how many permits the semaphore had when this was granted.
 	Limit() int
+	// Rivals is about how many places it queued behind, and zero if none was in its way.
+	Rivals() int
+	// Describe has the place's note brought up to date now, and not just in time. It does not block.
+	Describe()
+	// Connected is false if a release is known not to get through now.
+	Connected() bool
 	// ValidFor is how long the grant is certain to last if nothing more is heard. Once zero, it stays zero.
 	ValidFor() time.Duration
 	// Context ends when the grant is lost, with the reason as its cause. It may also end at release.

@@ -1,4 +1,4 @@
-// Package timing has two ways of waiting that the standard library lacks, and the margin that every store leaves on its clock.
+// Package timing has the ways of waiting that the standard library lacks, and the margin that every store leaves on its clock.
 package timing
 
 import (
@@ -14,6 +14,11 @@ func Pause(ctx context.Context, duration time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// NextPause is the pause before a further attempt, given the last one. The first is zero.
+func NextPause(last time.Duration) time.Duration {
+	return min(last+20*time.Millisecond, 500*time.Millisecond)
 }
 
 // Fired reports whether a channel that is only ever closed has been.

@@ -32,6 +32,7 @@ type Cost struct {
 // Budget is what one sidecar has left to give.
 type Budget struct {
 	memoryLimit int
+	total       Cost
 
 	mu   sync.Mutex
 	left Cost
@@ -40,7 +41,8 @@ type Budget struct {
 // New returns the budget of a sidecar whose container may use memoryLimit bytes. A fifth is
 // kept back for garbage, for the kernel's sockets, and for the calls that are never refused.
 func New(memoryLimit int) *Budget {
-	return &Budget{memoryLimit: memoryLimit, left: Cost{Memory: max((memoryLimit-idleMemory)/5*4, leastMemory), Paths: MaxPathBytes}}
+	total := Cost{Memory: max((memoryLimit-idleMemory)/5*4, leastMemory), Paths: MaxPathBytes}
+	return &Budget{memoryLimit: memoryLimit, total: total, left: total}
 }
 
 // Charge is a cost that stays taken until all who retain it have released it.
@@ -104,4 +106,12 @@ func (c *Charge) Release() {
 	if c.users == 0 {
 		c.budget.adjust(+1, c.cost)
 	}
+}
+
+// Scarce implements lock.Charge.
+func (c *Charge) Scarce() bool {
+	b := c.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.left.Memory < b.total.Memory/2 || b.left.Paths < b.total.Paths/2
 }

@@ -131,6 +131,8 @@ type flakyGrant struct {
 	store *flakyStore
 }
 
+func (g flakyGrant) Connected() bool { return !g.store.down.Load() }
+
 func (g flakyGrant) Release(ctx context.Context) error {
 	if err := g.Grant.Release(ctx); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/zklease/zklease/internal/lock"
@@ -44,7 +45,7 @@ func (t *Table) acquire(caller context.Context, request *Request, asked time.Tim
 	}
 	defer context.AfterFunc(caller, func() { t.lockAndReview(r) })()
 
-	for pause := time.Duration(0); ; pause = min(pause+20*time.Millisecond, 500*time.Millisecond) {
+	for pause := time.Duration(0); ; pause = timing.NextPause(pause) {
 		lease, err := t.attempt(ctx, r)
 		if err == nil {
 			return lease, nil
@@ -83,10 +84,10 @@ func (t *Table) attempt(ctx context.Context, r *request) (*Lease, error) {
 	err := t.takeAll(ctx, r)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.review(r); errors.Is(ctx.Err(), context.Canceled) {
+	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil, context.Cause(ctx)
 	}
-	if err = cmp.Or(err, r.objection()); err != nil {
+	if err = cmp.Or(r.objection(), err); err != nil {
 		return nil, err
 	}
 	return t.grant(r), nil
@@ -107,8 +108,11 @@ func (t *Table) takeAll(ctx context.Context, r *request) error {
 		a, b := &r.wants[i], &r.wants[j]
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Key, b.Key))
 	})
+	if len(order) > 1 && t.catalog.Reachable() == nil {
+		order = t.takeFree(ctx, r, order)
+	}
 	for _, i := range order {
-		if err := t.take(ctx, r, i); err != nil {
+		if err := t.take(ctx, r, i, false); err != nil {
 			return err
 		}
 	}
@@ -121,8 +125,34 @@ func (t *Table) takeAll(ctx context.Context, r *request) error {
 	return nil
 }
 
+// takeFree asks for all locks at once, which a store can answer in one write. It keeps those
+// up to the first that it could not get, as if it had gone in order, and returns the rest.
+func (t *Table) takeFree(ctx context.Context, r *request, order []int) (rest []int) {
+	asking, stop := context.WithTimeout(ctx, StoreTimeout/8)
+	defer stop()
+	var running sync.WaitGroup
+	for _, i := range order {
+		// The reason for a failure shows again when that lock's turn comes.
+		running.Go(func() { _ = t.take(asking, r, i, true) })
+	}
+	running.Wait()
+
+	t.mu.Lock()
+	for rest = order; len(rest) > 0 && r.holdings[rest[0]] != nil; {
+		rest = rest[1:]
+	}
+	var rollback []step
+	for _, i := range rest {
+		rollback = append(rollback, r.letGoOf(i)...)
+	}
+	t.mu.Unlock()
+	// Its budget has room for one place in each queue, and it must not meet its own there.
+	_ = run(ctx, rollback)
+	return rest
+}
+
 // take queues for a request's lock number i.
-func (t *Table) take(ctx context.Context, r *request, i int) error {
+func (t *Table) take(ctx context.Context, r *request, i int, ifFree bool) error {
 	f, want := r.followed[i], &r.Locks[i]
 	def, err := t.current(ctx, f)
 	if err != nil || errors.Is(ctx.Err(), context.Canceled) {
@@ -134,7 +164,9 @@ func (t *Table) take(ctx context.Context, r *request, i int) error {
 		Lock: def, Current: func(ctx context.Context) (*lock.Definition, error) { return t.current(ctx, f) },
 		Key: want.Key, Mode: want.Mode, Permits: want.Permits, Callers: h.callers, Charge: r.charge,
 	}
-	if r.Wait != Forever {
+	if ifFree {
+		claim.IfFree, claim.Deadline = true, r.Asked
+	} else if r.Wait != Forever {
 		claim.Deadline = r.Asked.Add(r.Wait)
 	}
 	h.grant, err = t.queue.Acquire(ctx, claim)

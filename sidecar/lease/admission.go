@@ -24,7 +24,8 @@ func (t *Table) admit(ctx, caller context.Context, asking *Request, asked time.T
 	}
 	r = &request{
 		Lease: Lease{ID: t.ids.next(), State: Waiting, Locks: make([]Locked, len(asking.Locks)), Options: asking.Options, Asked: asked},
-		wants: asking.Locks, holdings: make([]*holding, len(asking.Locks)), answered: make(chan struct{}), ended: make(chan struct{}),
+		wants: asking.Locks, holdings: make([]*holding, len(asking.Locks)), stopWatching: make([]func() bool, len(asking.Locks)),
+		answered: make(chan struct{}), ended: make(chan struct{}),
 		waiters: []context.Context{caller}, abort: func(error) {},
 	}
 	r.show(lock.Caller{Owner: r.Owner, Container: r.Container, Hold: r.Hold, Since: asked})

@@ -20,7 +20,7 @@ type request struct {
 	Lease
 	// wants are the locks as they were asked for, which a retry must repeat.
 	wants []Want
-	// holdings match Lease.Locks. One is nil until the request has that lock, and after it has let go.
+	// holdings and stopWatching match Lease.Locks. One is nil until the request has that lock, and after it has let go.
 	holdings     []*holding
 	stopWatching []func() bool
 	charge       lock.Charge
@@ -69,32 +69,34 @@ func (t *Table) attach(r *request, i int, h *holding) {
 	if r.Locks[i].Mode == lock.Write {
 		h.writers++
 	}
-	r.stopWatching = append(r.stopWatching, context.AfterFunc(h.grant.Context(), func() { t.lockAndReview(r) }))
+	r.stopWatching[i] = context.AfterFunc(h.grant.Context(), func() { t.lockAndReview(r) })
 }
 
 // letGo gives up the request's share of its holdings, and returns what their queues must then be told.
 func (r *request) letGo() (steps []step) {
-	for _, stop := range r.stopWatching {
-		stop()
-	}
-	r.stopWatching = nil
-	for i, h := range r.holdings {
-		if h == nil {
-			continue
-		}
-		r.holdings[i] = nil
-		if h.users = slices.DeleteFunc(h.users, func(user *request) bool { return user == r }); len(h.users) == 0 {
-			steps = append(steps, h.grant.Release)
-			continue
-		}
-		h.oldest.Store(h.users[0])
-		if r.Locks[i].Mode == lock.Write {
-			if h.writers--; h.writers == 0 {
-				steps = append(steps, h.grant.Downgrade)
-			}
-		}
+	for i := range r.holdings {
+		steps = append(steps, r.letGoOf(i)...)
 	}
 	return steps
+}
+
+func (r *request) letGoOf(i int) []step {
+	h := r.holdings[i]
+	if h == nil {
+		return nil
+	}
+	r.stopWatching[i]()
+	r.holdings[i], r.stopWatching[i] = nil, nil
+	if h.users = slices.DeleteFunc(h.users, func(user *request) bool { return user == r }); len(h.users) == 0 {
+		return []step{h.grant.Release}
+	}
+	h.oldest.Store(h.users[0])
+	if r.Locks[i].Mode == lock.Write {
+		if h.writers--; h.writers == 0 {
+			return []step{h.grant.Downgrade}
+		}
+	}
+	return nil
 }
 
 // remove is the last that happens to a request, and may happen twice. The caller holds t.mu, and runs the steps without it.

@@ -195,13 +195,18 @@ func TestARiderIsNotGivenThePermitOfASemaphoreThatWasPaused(t *testing.T) {
 		c := newCluster()
 		store := c.locks.Store(lock.Pod{Namespace: "default"})
 		table := newTable(store, turns.New(store), "a")
-		// Brief holds make riding worthwhile.
-		testbed.Must(t, table.Release(mustAcquire(t, table, "semaphore").ID))
+		// Brief holds make standing by worthwhile.
+		for range 20 {
+			testbed.Must(t, table.Release(mustAcquire(t, table, "semaphore").ID))
+		}
 		held := mustAcquire(t, table, "semaphore")
 		queue(t.Context(), table, request("semaphore"))
-		c.wantUse(t, "semaphore", 1, 1)
+		if _, waiting := table.Peek(); waiting != 1 {
+			t.Fatalf("%d callers wait, want one to stand by", waiting)
+		}
 		testbed.Must(t, c.locks.Declare(lock.Definition{Ref: ref("semaphore"), Type: lock.Semaphore}))
 		testbed.Must(t, table.Release(held.ID))
+		time.Sleep(time.Second)
 		c.wantUse(t, "semaphore", 0, 1)
 	})
 }

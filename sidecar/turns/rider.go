@@ -57,23 +57,19 @@ func (r *rider) await(ctx context.Context) error {
 // leaveIfBehindRiders leaves unless the rider has been called, or waits only for the queue, which keeps the deadline itself.
 func (r *rider) leaveIfBehindRiders() error {
 	t := r.turn
-	t.queue.mu.Lock()
-	defer t.queue.mu.Unlock()
-	semaphore := t.claim.Lock.Type == lock.Semaphore
-	if timing.Fired(r.called) || t.grant == nil && (!semaphore || t.waiting[0] == r) {
+	t.usage.queue.mu.Lock()
+	defer t.usage.queue.mu.Unlock()
+	if timing.Fired(r.called) || t.grant == nil {
 		return nil
 	}
 	t.removeWaiter(r)
-	if semaphore {
-		return errGoAlone
-	}
 	return &lock.BusyError{Holder: lock.Occupant{Caller: t.holding[0].callers().Front[0]}}
 }
 
 // leave takes the rider off its turn, served or not. If that ends the turn's wait, it returns the queue's answer.
 func (r *rider) leave(outOfTime bool) error {
 	t := r.turn
-	t.queue.mu.Lock()
+	t.usage.queue.mu.Lock()
 	if deadline := t.claim.Deadline; outOfTime && t.state == queued && !deadline.IsZero() && time.Now().After(deadline) {
 		// The queue is late, and must answer now for all riders.
 		t.giveUp()
@@ -81,10 +77,10 @@ func (r *rider) leave(outOfTime bool) error {
 	if !timing.Fired(r.called) {
 		t.removeWaiter(r)
 	} else if t.grant != nil && t.removeHolder(r) {
-		go t.discard()
+		go func() { _ = t.grant.Release(context.Background()) }()
 	}
 	ended := t.grant == nil && t.state != queued
-	t.queue.mu.Unlock()
+	t.usage.queue.mu.Unlock()
 	if !ended {
 		return nil
 	}
@@ -99,14 +95,14 @@ func (r *rider) Token() int64 { return r.Grant.Token() + int64(r.number) }
 // so while any is left, there is no reader to let in.
 func (r *rider) Downgrade(ctx context.Context) error {
 	t := r.turn
-	t.queue.mu.Lock()
+	t.usage.queue.mu.Lock()
 	now := !r.released && len(t.waiting) == 0
 	if now {
 		t.state = downgraded
 	} else if !r.released {
 		t.state = downgradeOwed
 	}
-	t.queue.mu.Unlock()
+	t.usage.queue.mu.Unlock()
 	if !now {
 		return nil
 	}
@@ -116,15 +112,22 @@ func (r *rider) Downgrade(ctx context.Context) error {
 // Release implements lock.Grant.
 func (r *rider) Release(ctx context.Context) error {
 	t := r.turn
-	lost := r.ValidFor() == 0
-	t.queue.mu.Lock()
+	lost, connected := r.ValidFor() == 0, r.Connected()
+	t.usage.queue.mu.Lock()
+	if !connected && !r.released {
+		// The caller is to hear that its release has not got through.
+		t.mayIdle, t.shown = false, nil
+	}
 	last := !r.released && t.removeHolder(r)
 	r.released = true
-	t.queue.mu.Unlock()
+	t.usage.queue.mu.Unlock()
 	if last {
-		// The caller cannot come back before it has its answer, so the gap counts from then.
-		defer t.queue.noteRelease(t.id)
-		return r.Grant.Release(ctx)
+		err := r.Grant.Release(ctx)
+		t.usage.queue.mu.Lock()
+		defer t.usage.queue.mu.Unlock()
+		// The caller cannot come back before it has its answer, so the gap counts from now.
+		t.usage.lastRelease = time.Now()
+		return err
 	}
 	if lost {
 		return lock.Errorf(lock.ErrLost, "%v", context.Cause(r.Context()))

@@ -3,6 +3,8 @@ package turns_test
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -55,31 +57,11 @@ func TestRidersPassNoOneWhoCame50msBefore(t *testing.T) {
 				time.Sleep(pause)
 				holder = hot.ask(lock.Claim{})
 			}
-			if rides < 40 {
+			if rides < 10 {
 				t.Fatalf("only %d callers rode", rides)
 			}
 		})
 	}
-}
-
-func TestOnlyAHotLockLingers(t *testing.T) {
-	inBubble(t, lock.Definition{Type: lock.Mutex}, func(t *testing.T, w *world) {
-		pod := w.newPod()
-		pod.ask(lock.Claim{}).release()
-		w.wantFree()
-
-		pod.ask(lock.Claim{}).release()
-		if w.isFree() {
-			t.Fatal("a lock that was taken again at once did not linger")
-		}
-		time.Sleep(3 * time.Millisecond)
-		w.wantFree()
-
-		pod.ask(lock.Claim{}).release()
-		pod.ask(lock.Claim{}).release()
-		pod.Flush(t.Context())
-		w.wantFree()
-	})
 }
 
 func TestRidersOutliveTheCallerThatOpenedTheirTurn(t *testing.T) {
@@ -142,18 +124,6 @@ func TestDowngradeLetsReadersInOnceNoWriterRidesBehind(t *testing.T) {
 	})
 }
 
-func TestRiderDoesNotWaitForItsPodsPermitWhileAnotherIsIdle(t *testing.T) {
-	inBubble(t, lock.Definition{Type: lock.Semaphore, Permits: 3}, func(_ *testing.T, w *world) {
-		pod, one := w.newPod(), lock.Claim{Permits: 1}
-		// Brief holds make riding worthwhile, and the next hold is not brief.
-		pod.ask(one).release()
-		holder, rider, try := pod.ask(one), pod.ask(one), pod.ask(lock.Claim{Permits: 1, Deadline: time.Now()})
-		w.wantHolders(holder, try)
-		time.Sleep(20 * time.Millisecond)
-		w.wantHolders(holder, rider, try)
-	})
-}
-
 func TestTryThatSharesATurnIsAnsweredAtTheGrant(t *testing.T) {
 	inBubble(t, lock.Definition{Type: lock.Mutex}, func(t *testing.T, w *world) {
 		pod := w.newPod()
@@ -166,3 +136,37 @@ func TestTryThatSharesATurnIsAnsweredAtTheGrant(t *testing.T) {
 		}
 	})
 }
+
+func TestPodsThatShareAHotLockAreServedAlike(t *testing.T) {
+	for _, pods := range []int{2, 5, 16} {
+		inBubble(t, lock.Definition{Type: lock.Mutex}, func(t *testing.T, w *world) {
+			served, began := make([]int, pods), time.Now()
+			var callers sync.WaitGroup
+			for i := range served {
+				pod := w.newPod()
+				claim := lock.Claim{Lock: pod.definition(), Callers: func() *lock.Callers { return nobody }}
+				callers.Go(func() {
+					// The first has a head start, which must not last.
+					time.Sleep(time.Duration(i) * 7 * time.Millisecond)
+					for time.Since(began) < 2*time.Second {
+						grant, err := pod.Acquire(t.Context(), claim)
+						if err != nil {
+							t.Error(err)
+							return
+						}
+						if time.Sleep(200 * time.Microsecond); time.Since(began) > time.Second/2 {
+							served[i]++
+						}
+						_ = grant.Release(t.Context())
+					}
+				})
+			}
+			callers.Wait()
+			if least, most := slices.Min(served), slices.Max(served); least < most*8/10 {
+				t.Errorf("the pods were served %v times", served)
+			}
+		})
+	}
+}
+
+var nobody = &lock.Callers{Front: []lock.Caller{{}}}

@@ -29,6 +29,8 @@ func inBubble(t *testing.T, def lock.Definition, test func(*testing.T, *world)) 
 		w := &world{T: t, locks: memstore.New(time.Minute), def: def, outcomes: make(chan func(), 1000)}
 		w.declare()
 		test(t, w)
+		// Idle places and watches end by themselves.
+		time.Sleep(time.Second)
 	})
 }
 
@@ -51,12 +53,21 @@ type countingStore struct {
 	*memstore.Store
 	places atomic.Int64
 	delay  time.Duration
+	// While deaf is open, the pod hears nothing of waiters, as if it were cut off.
+	deaf chan struct{}
 }
 
 func (s *countingStore) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
 	s.places.Add(1)
 	time.Sleep(s.delay)
 	return s.Store.Acquire(ctx, claim)
+}
+
+func (s *countingStore) AwaitContention(def *lock.Definition, key string, interval time.Duration, calm func(lock.Calm) bool) {
+	if s.deaf != nil {
+		<-s.deaf
+	}
+	s.Store.AwaitContention(def, key, interval, calm)
 }
 
 type pod struct {
@@ -118,6 +129,26 @@ func (c *caller) release() {
 	c.world.settle()
 }
 
+// warmUp shows the pod that its holds of the lock are brief, and lets it forget all else.
+func (p *pod) warmUp(claim lock.Claim) *pod {
+	for range 20 {
+		p.ask(claim).release()
+	}
+	time.Sleep(time.Second)
+	p.below.places.Store(0)
+	return p
+}
+
+// wantQueue counts the places in the store, idle or not.
+func (w *world) wantQueue(want int) {
+	w.Helper()
+	w.settle()
+	sample, err := w.locks.Store(lock.Pod{}).Survey(w.Context(), &w.def, "")
+	if err != nil || len(sample.Places) != want {
+		w.Fatalf("the store has %d places (%v), want %d", len(sample.Places), err, want)
+	}
+}
+
 func (p *pod) wantPlaces(want int64) {
 	p.world.Helper()
 	if got := p.below.places.Load(); got != want {
@@ -135,19 +166,8 @@ func (w *world) wantHolders(want ...*caller) {
 	}
 }
 
-// isFree asks for the lock, because a lingering place has no caller to list.
-func (w *world) isFree() bool {
-	probe := w.newPod().ask(lock.Claim{})
-	probe.hangUp()
-	if probe.grant != nil {
-		probe.release()
-	}
-	return probe.released
-}
-
 func (w *world) wantFree() {
 	w.Helper()
-	if !w.isFree() {
-		w.Fatal("the lock is not free")
-	}
+	time.Sleep(50 * time.Millisecond)
+	w.wantQueue(0)
 }

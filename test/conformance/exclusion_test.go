@@ -72,7 +72,7 @@ func TestATryIsBusyInEveryPodAndNamesTheHolder(t *testing.T) {
 func TestReleasedMeansFree(t *testing.T) {
 	forEach(t, exclusive, func(w *world) {
 		for round := range 12 {
-			// Back-to-back grants make the pod's place linger.
+			// Back-to-back grants leave the pod's place idle.
 			for range round % 4 {
 				w.isFree(w.pods[round%3], it)
 			}

@@ -39,6 +39,16 @@ func TestTriesAtOnceTakeExactlyTheFreePermits(t *testing.T) {
 	})
 }
 
+func TestABurstOfTriesOnARoomySemaphoreIsAllGranted(t *testing.T) {
+	const tries = 300
+	// The other tests would use up the two seconds that a try has.
+	forEachAlone(t, semaphore(10_000), func(w *world) {
+		if granted := w.tryTogether(slices.Repeat(w.pods, tries/len(w.pods))...); granted != tries {
+			w.Fatalf("%d of %d tries were granted", granted, tries)
+		}
+	})
+}
+
 func TestALargeRequestIsNotPassedAndTakesAllAtOnce(t *testing.T) {
 	forEach(t, one(semaphore(3)), func(w *world) {
 		lease := w.a.MustAcquire(w, it)

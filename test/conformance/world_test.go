@@ -86,15 +86,28 @@ func forEachWhere(t *testing.T, defs []lock.Definition, suits func(backend, lock
 			}
 			t.Run(name+"/"+string(def.Type), func(t *testing.T) {
 				t.Parallel()
-				w := &world{T: t, backend: backend, namespace: fmt.Sprint("team-", namespaces.Add(1)), def: def}
-				w.declare(it, def)
-				w.a, w.b, w.c = w.startPod(w.namespace, "a"), w.startPod(w.namespace, "b"), w.startPod(w.namespace, "c")
-				w.pods = []*pod{w.a, w.b, w.c}
-				t.Cleanup(w.checkNothingIsLeft)
-				test(w)
+				test(newWorld(t, backend, def))
 			})
 		}
 	}
+}
+
+// forEachAlone runs a test on each store while no other test runs.
+func forEachAlone(t *testing.T, def lock.Definition, test func(w *world)) {
+	for name, backend := range backends {
+		if backend.serves(def.Type) {
+			t.Run(name, func(t *testing.T) { test(newWorld(t, backend, def)) })
+		}
+	}
+}
+
+func newWorld(t *testing.T, backend backend, def lock.Definition) *world {
+	w := &world{T: t, backend: backend, namespace: fmt.Sprint("team-", namespaces.Add(1)), def: def}
+	w.declare(it, def)
+	w.a, w.b, w.c = w.startPod(w.namespace, "a"), w.startPod(w.namespace, "b"), w.startPod(w.namespace, "c")
+	w.pods = []*pod{w.a, w.b, w.c}
+	t.Cleanup(w.checkNothingIsLeft)
+	return w
 }
 
 func (w *world) must(err error) {

@@ -94,7 +94,9 @@ func TestWaiterDeepInAQueueIsNotGrantedOnANodeThatWasDeleted(t *testing.T) {
 	p, admin := newPod(t), zooKeeper.Session(t)
 	held := p.MustAcquire(t, def.Name)
 	const count = 400
-	queued := gather(t, count, func(ctx context.Context, _ int) testbed.Reply { return p.Acquire(ctx, def.Name) })
+	queued := gather(t, count, func(ctx context.Context, i int) testbed.Reply {
+		return p.Acquire(ctx, def.Name, fmt.Sprint("owner=", i))
+	})
 	awaitNodes(t, zooKeeper, queueOf(def), count+1)
 	// The second of these is granted on a listing of them all.
 	for range 2 {
@@ -106,11 +108,12 @@ func TestWaiterDeepInAQueueIsNotGrantedOnANodeThatWasDeleted(t *testing.T) {
 	next := zkformat.ParseNodes(names)[1:]
 	_, err = admin.Write(zksession.Delete(queueOf(def)+"/"+next[0].Name, zksession.AnyVersion))
 	testbed.Must(t, err)
-	_, survivor, err := admin.Get(queueOf(def) + "/" + next[1].Name)
+	survivor, _, err := admin.Get(queueOf(def) + "/" + next[1].Name)
 	testbed.Must(t, err)
 
 	p.MustRelease(t, held.ID)
-	if want, _ := zkformat.Token(survivor.Czxid, 0); (<-queued.replies).Token != want {
+	// Tickets that one write made share its zxid, so the note says whose a node is.
+	if note, _ := lock.DecodeNote(survivor); (<-queued.replies).Owner != note.Front[0].Owner {
 		t.Error("the lock did not go to the waiter whose node is first")
 	}
 }

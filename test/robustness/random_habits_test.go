@@ -27,6 +27,11 @@ var soakLocks = map[string]spec{
 	"quiet":     {},
 	"retried":   {},
 	"crashed":   {},
+	// Pods keep these between uses, until another wants them.
+	"kept":      {},
+	"kept-rw":   {Type: v1alpha1.ReadWrite},
+	"kept-pool": semaphore(5),
+	"seldom":    {Keyed: true},
 	// An admin takes these away, also from requests that go on to wait for "then".
 	"forced":        {},
 	"redis-forced":  {Backend: v1alpha1.BackendRedis},
@@ -67,6 +72,12 @@ var habits = []habit{
 	{[]int{1, 2}, 1, func(c *caller) {
 		c.pause(100*time.Millisecond).burst(8, func(c *caller) { c.nest(want{Name: "redis-hot"}, want{Name: "redis-hot"}) })
 	}},
+	// These leave their places idle, and the others ask for them.
+	{[]int{0, 3}, 1, func(c *caller) { c.reuse(want{Name: "kept"}) }},
+	{[]int{1, 2}, 1, func(c *caller) { c.reuse(want{Name: "kept-rw", Mode: c.anyMode()}) }},
+	{[]int{0, 2}, 1, func(c *caller) { c.burst(3, func(c *caller) { c.reuse(want{Name: "kept-pool", Permits: 1}) }) }},
+	{[]int{1, 3}, 1, (*caller).intrude},
+	{[]int{0, 1, 2}, 1, (*caller).takeSeveralKeys},
 	// These take the plain path.
 	{[]int{0, 3}, 3, func(c *caller) { c.use(100*time.Millisecond, patient, want{Name: "resized", Permits: 1}) }},
 	{busyPods, 1, func(c *caller) { c.pause(time.Second).use(50*time.Millisecond, c.anyWait(), want{Name: "strict"}) }},
@@ -112,6 +123,39 @@ func (c *caller) burst(threads int, act func(*caller)) {
 		running.Go(func() { act(&thread) })
 	}
 	running.Wait()
+}
+
+// reuse comes back to a lock soon enough to keep it. Now and then it holds for longer than the sidecar expects.
+func (c *caller) reuse(w want) {
+	c.pause(time.Second)
+	var last int64
+	for range 12 {
+		l := c.acquire(request{Locks: []want{w}, Wait: patient})
+		if l == nil {
+			return
+		}
+		if token := l.Locks[0].Token; token == last+1 {
+			c.kept.Add(1)
+		}
+		last = l.Locks[0].Token
+		l.keep(pick(c.random, 0, 0, 0, 0, 0, time.Millisecond, 5*time.Millisecond, 40*time.Millisecond))
+		l.release()
+		time.Sleep(between(c.random, 3*time.Millisecond, 10*time.Millisecond))
+	}
+}
+
+func (c *caller) intrude() {
+	w := pick(c.random, want{Name: "kept"}, want{Name: "kept-rw", Mode: "write"}, want{Name: "kept-pool", Permits: 4})
+	c.pause(400*time.Millisecond).use(10*time.Millisecond, c.anyWait(), w)
+}
+
+// takeSeveralKeys mostly finds them all free.
+func (c *caller) takeSeveralKeys() {
+	var wants []want
+	for _, key := range c.random.Perm(12)[:4] {
+		wants = append(wants, want{Name: "seldom", Key: strconv.Itoa(key)})
+	}
+	c.pause(200*time.Millisecond).use(15*time.Millisecond, patient, wants...)
 }
 
 func (c *caller) usePool() {

@@ -45,7 +45,7 @@ type world struct {
 	locks   map[string]*v1alpha1.DistributedLock
 	history history.History
 
-	faults, operations, refusals, losses, turns, curatorHolds, crashes, takenOver atomic.Int64
+	faults, operations, refusals, losses, turns, kept, curatorHolds, crashes, takenOver atomic.Int64
 	// granted has the name of every lock that has been granted in this round.
 	granted sync.Map
 	// served has an *atomic.Int64 of grants for each pod and lock that it has asked for.
@@ -85,14 +85,15 @@ func TestRandomFaults(t *testing.T) {
 		}
 		w.checkNeighborsLeftNothing()
 		w.checkNothingIsLeft()
-		t.Logf("round %d passed at %v: %d faults, %d operations; %d grants took turns, %d requests were refused, %d leases were lost, Curator held %d times, "+
+		t.Logf("round %d passed at %v: %d faults, %d operations; %d grants took turns, %d were on kept places, "+
+			"%d requests were refused, %d leases were lost, Curator held %d times, "+
 			"%d containers crashed, and %d next runs took a lease over",
-			round, w.now().Round(time.Second), w.faults.Load(), w.operations.Load(), w.turns.Load(), w.refusals.Load(), w.losses.Load(), w.curatorHolds.Load(),
+			round, w.now().Round(time.Second), w.faults.Load(), w.operations.Load(), w.turns.Load(), w.kept.Load(), w.refusals.Load(), w.losses.Load(), w.curatorHolds.Load(),
 			w.crashes.Load(), w.takenOver.Load())
 	}
 
-	if w.losses.Load() == 0 {
-		t.Error("no lease was lost, so the faults have shown too little")
+	if w.losses.Load() == 0 || w.kept.Load() == 0 {
+		t.Error("no lease was lost or no place kept, so the faults have shown too little")
 	}
 }
 

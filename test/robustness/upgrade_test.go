@@ -97,6 +97,8 @@ func TestUpgradeFromTheReleaseLosesNothing(t *testing.T) {
 		w.checkReadWhole(l, newcomer)
 	}
 
+	w.checkKeptMeansFree(newcomer, holder)
+
 	// The first two pods are the release's, and the habits pair each with the other and with new ones.
 	w.runTraffic(rand.New(rand.NewPCG(*seedFlag, 0)), func(func()) { testbed.Must(t, testbed.Poll(w.hasServedEveryone)) })
 	testbed.Must(t, w.history.Check(t.TempDir()))

@@ -35,6 +35,7 @@ type Lease struct {
 	ID         string `json:"id"`
 	State      string `json:"state"`
 	Token      int64  `json:"token"`
+	Owner      string `json:"owner"`
 	ValidForMs int64  `json:"validForMs"`
 	// Locks are the parts of a lease on several locks.
 	Locks []struct {

@@ -13,6 +13,23 @@ type queue struct {
 	lock             *declaration
 	key              string
 	holders, waiters []*ticket
+	// changed, if set, closes when a ticket comes, goes or is described anew.
+	changed chan struct{}
+}
+
+// watch needs Locks.mu held, as does notify.
+func (q *queue) watch() <-chan struct{} {
+	if q.changed == nil {
+		q.changed = make(chan struct{})
+	}
+	return q.changed
+}
+
+func (q *queue) notify() {
+	if q.changed != nil {
+		close(q.changed)
+		q.changed = nil
+	}
 }
 
 // ticket is a place in a queue and then, once it is granted, a lock.Grant.
@@ -24,12 +41,14 @@ type ticket struct {
 	granted chan struct{}
 	token   int64
 	limit   int
+	rivals  int
 	ctx     context.Context
 	end     context.CancelCauseFunc
 }
 
 // admit grants to the head of the queue for as long as there is room for it.
 func (l *Locks) admit(q *queue) {
+	q.notify()
 	for len(q.waiters) > 0 && !q.lock.current.Closed && q.hasRoomFor(q.waiters[0]) {
 		head := q.waiters[0]
 		q.waiters, q.holders = q.waiters[1:], append(q.holders, head)
@@ -38,13 +57,28 @@ func (l *Locks) admit(q *queue) {
 	}
 }
 
+// wouldAdmit reports whether a waiter would be granted if those holders were gone.
+func (q *queue) wouldAdmit(t *ticket, gone []*ticket) bool {
+	then := queue{lock: q.lock, holders: slices.DeleteFunc(slices.Clone(q.holders), func(holder *ticket) bool { return slices.Contains(gone, holder) })}
+	for _, waiter := range q.waiters {
+		if room := then.hasRoomFor(waiter); !room || waiter == t {
+			return room
+		}
+		then.holders = append(then.holders, waiter)
+	}
+	return false
+}
+
+func (q *queue) permitsInUse() (permits int) {
+	for _, holder := range q.holders {
+		permits += holder.Permits
+	}
+	return permits
+}
+
 func (q *queue) hasRoomFor(t *ticket) bool {
 	if def := q.lock.current; def.Type == lock.Semaphore {
-		wanted := t.Permits
-		for _, holder := range q.holders {
-			wanted += holder.Permits
-		}
-		return wanted <= def.Permits
+		return q.permitsInUse()+t.Permits <= def.Permits
 	}
 	return len(q.holders) == 0 || t.Mode == lock.Read && q.holders[0].Mode == lock.Read
 }
@@ -67,8 +101,24 @@ func (l *Locks) remove(t *ticket, cause error) {
 // Token implements lock.Grant.
 func (t *ticket) Token() int64 { return t.token }
 
+// Tokens implements lock.Grant.
+func (*ticket) Tokens() int { return lock.TokensPerGrant }
+
 // Limit implements lock.Grant.
 func (t *ticket) Limit() int { return t.limit }
+
+// Rivals implements lock.Grant.
+func (t *ticket) Rivals() int { return t.rivals }
+
+// Describe implements lock.Grant.
+func (t *ticket) Describe() {
+	t.store.locks.mu.Lock()
+	defer t.store.locks.mu.Unlock()
+	t.queue.notify()
+}
+
+// Connected implements lock.Grant.
+func (*ticket) Connected() bool { return true }
 
 // Context implements lock.Grant.
 func (t *ticket) Context() context.Context { return t.ctx }

@@ -3,6 +3,7 @@ package memstore
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -52,18 +53,13 @@ func (*Store) PathBytes(*lock.Definition, string, int) int { return 0 }
 
 // Acquire implements lock.Queue.
 func (s *Store) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
-	t, deadline := s.enqueue(claim)
+	t, isTry := s.enqueue(claim), claim.IsTry()
 	if t == nil {
 		return nil, lock.Errorf(lock.ErrLost, "the definition of lock %s was changing", claim.Lock.Ref)
 	}
-	if !deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
-	select {
-	case <-t.granted:
-	case <-ctx.Done():
+	t.await(ctx, claim.Deadline, nil)
+	if isTry {
+		t.outwaitIdle(ctx)
 	}
 	if timing.Fired(t.granted) {
 		return t, nil
@@ -75,14 +71,45 @@ func (s *Store) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, erro
 	return nil, s.locks.sample(first).Busy()
 }
 
-// enqueue returns nil if the claim's definition is outdated. The deadline is
-// the claim's, put off if a place that is in its way may only be lingering.
-func (s *Store) enqueue(claim lock.Claim) (t *ticket, deadline time.Time) {
+// await returns at the grant, at the deadline if there is one, or when changed closes.
+func (t *ticket) await(ctx context.Context, deadline time.Time, changed <-chan struct{}) {
+	var expired <-chan time.Time
+	if !deadline.IsZero() {
+		expired = time.After(time.Until(deadline))
+	}
+	select {
+	case <-t.granted:
+	case <-expired:
+	case <-changed:
+	case <-ctx.Done():
+	}
+}
+
+// outwaitIdle waits for as long as the ticket would be granted if the holders that may be idle were gone.
+func (t *ticket) outwaitIdle(ctx context.Context) {
+	l := t.store.locks
+	for grace := time.Now().Add(lock.IdleGrace); !timing.Fired(t.granted) && time.Now().Before(grace) && ctx.Err() == nil; {
+		l.mu.Lock()
+		holders, changed := slices.Clone(t.queue.holders), t.queue.watch()
+		l.mu.Unlock()
+		idle := slices.DeleteFunc(holders, func(holder *ticket) bool { return !holder.Callers().MayIdle })
+		l.mu.Lock()
+		hopeful := t.queue.wouldAdmit(t, idle)
+		l.mu.Unlock()
+		if !hopeful && !timing.Fired(changed) {
+			return
+		}
+		t.await(ctx, grace, changed)
+	}
+}
+
+// enqueue returns nil if the claim's definition is outdated.
+func (s *Store) enqueue(claim lock.Claim) *ticket {
 	l := s.locks
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if claim.Lock.IsOutdated() {
-		return nil, deadline
+		return nil
 	}
 	d := l.declared[claim.Lock.Ref]
 	q := d.queues[claim.Key]
@@ -90,17 +117,34 @@ func (s *Store) enqueue(claim lock.Claim) (t *ticket, deadline time.Time) {
 		q = &queue{lock: d, key: claim.Key}
 		d.queues[claim.Key] = q
 	}
-	deadline = claim.Deadline
-	for _, holder := range q.holders {
-		if !deadline.IsZero() && holder.LingersUntil.After(deadline) {
-			deadline = holder.LingersUntil
-		}
-	}
-	t = &ticket{Claim: claim, store: s, queue: q, granted: make(chan struct{})}
+	t := &ticket{Claim: claim, store: s, queue: q, granted: make(chan struct{})}
 	t.ctx, t.end = context.WithCancelCause(context.Background())
 	q.waiters = append(q.waiters, t)
 	l.admit(q)
-	return t, deadline
+	if !timing.Fired(t.granted) {
+		t.rivals = max(len(q.holders)+len(q.waiters)-1, 1)
+	}
+	return t
+}
+
+// AwaitContention implements lock.Queue.
+func (s *Store) AwaitContention(def *lock.Definition, key string, interval time.Duration, calm func(lock.Calm) bool) {
+	for {
+		var changed <-chan struct{}
+		var word lock.Calm
+		s.locks.mu.Lock()
+		if d := s.locks.declared[def.Ref]; d != nil && d.queues[key] != nil && len(d.queues[key].waiters) == 0 {
+			changed, word = d.queues[key].watch(), lock.Calm{AsOf: time.Now(), PermitsInUse: d.queues[key].permitsInUse()}
+		}
+		s.locks.mu.Unlock()
+		if changed == nil || !calm(word) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-time.After(interval):
+		}
+	}
 }
 
 // Survey implements lock.Queue.
@@ -123,7 +167,7 @@ func (l *Locks) sample(tickets []*ticket) (sample lock.Sample) {
 	for _, t := range tickets {
 		note := &lock.Note{Pod: t.store.pod, Callers: *t.Callers()}
 		l.mu.Lock()
-		sample.Places = append(sample.Places, lock.Place{Key: t.Key, Mode: t.Mode, Permits: t.Permits, Granted: timing.Fired(t.granted), Note: note})
+		sample.Places = append(sample.Places, lock.Place{IDs: []string{fmt.Sprintf("%p", t)}, Key: t.Key, Mode: t.Mode, Permits: t.Permits, Granted: timing.Fired(t.granted), Note: note})
 		l.mu.Unlock()
 	}
 	return sample

@@ -20,7 +20,7 @@ import (
 
 const (
 	// tendInterval is how often tickets are looked over, and so how soon a step that failed is taken again.
-	tendInterval = lock.MaxLinger / 2
+	tendInterval = 125 * time.Millisecond
 	// idleTime is how long a link outlasts its last ticket.
 	idleTime = time.Minute
 	// maxBatch keeps one pod from holding up the server's other clients.
@@ -103,10 +103,9 @@ func (l *link) forget(t *ticket) {
 // step is one ticket's part of a batch.
 type step struct {
 	*ticket
-	kind      string
-	callers   *lock.Callers
-	mayLinger bool
-	call      *redis.Cmd
+	kind    string
+	callers *lock.Callers
+	call    *redis.Cmd
 }
 
 func (s *step) leaves() bool { return s.kind == stepLeave || s.kind == stepFlee }
@@ -167,8 +166,8 @@ func (l *link) send(ctx context.Context, steps []step, loadScript, askWho bool) 
 		s := &steps[i]
 		var note []byte
 		if !s.leaves() {
-			s.callers, s.mayLinger = s.claim.Callers(), s.claim.MayLinger()
-			note = s.note(s.callers, s.mayLinger)
+			s.callers = s.claim.Callers()
+			note = s.note(s.callers)
 		}
 		s.call = takeStep(ctx, pipe, s.claim.Lock, s.claim.Key, s.kind, s.id, l.queue.ttl, note)
 	}
@@ -201,7 +200,7 @@ func (l *link) hearAll(steps []step, sent time.Time, batchErr error) (failure er
 			s.heldToEnd, s.holder = s.heldToEnd || answer.state == replyReleased, cmp.Or(answer.holder, s.holder)
 			l.forget(s.ticket)
 		default:
-			s.noted, s.notedLinger = s.callers, s.mayLinger
+			s.noted = s.callers
 			s.hear(answer, sent)
 		}
 	}
@@ -238,7 +237,7 @@ func (l *link) tendTicket(t *ticket, callers *lock.Callers) {
 		if left := time.Until(t.validUntil); left < 2*tendInterval {
 			time.AfterFunc(left, func() { t.ValidFor() })
 		}
-		needsStep = needsStep || callers != t.noted || t.notedLinger != t.claim.MayLinger()
+		needsStep = needsStep || callers != t.noted
 	}
 	if needsStep {
 		l.enqueue(t)

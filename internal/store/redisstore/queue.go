@@ -8,6 +8,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -77,6 +78,9 @@ func (q *Queue) Survey(ctx context.Context, def *lock.Definition, key string) (l
 	return l.Survey(ctx, def, key)
 }
 
+// AwaitContention implements lock.Queue. Redis tells a holder nothing of its waiters.
+func (*Queue) AwaitContention(*lock.Definition, string, time.Duration, func(lock.Calm) bool) {}
+
 // PathBytes implements lock.Queue.
 func (*Queue) PathBytes(*lock.Definition, string, int) int { return 0 }
 
@@ -94,8 +98,13 @@ func (q *Queue) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, erro
 	return nil, err
 }
 
+// pollInterval is how often a try asks whether a holder that may be idle has said otherwise, which wakes no one.
+const pollInterval = 5 * time.Millisecond
+
 // await returns nil once the ticket holds the lock.
 func (t *ticket) await(ctx context.Context) error {
+	// awaited is the token of the holder that a try outwaits. A later one was granted after the try came, so the lock was taken.
+	isTry, awaited := t.claim.IsTry(), int64(0)
 	for {
 		var expired <-chan time.Time
 		switch state, holder := t.progress(); {
@@ -104,8 +113,11 @@ func (t *ticket) await(ctx context.Context) error {
 		case state == waiting && !t.claim.Deadline.IsZero():
 			// The deadline counts only once the server has answered.
 			wait := time.Until(t.claim.Deadline)
-			if holder.Note != nil && holder.Note.MayLinger {
-				wait = max(wait, time.Until(t.created.Add(lock.MaxLinger)))
+			awaited = cmp.Or(awaited, holder.token)
+			mayIdle := holder.Note != nil && holder.Note.MayIdle && holder.token == awaited
+			if wait <= 0 && isTry && mayIdle && time.Since(t.created) < lock.IdleGrace {
+				t.renew()
+				wait = pollInterval
 			}
 			if wait <= 0 {
 				return lock.ErrBusy
@@ -130,7 +142,7 @@ func (t *ticket) giveUp(ctx context.Context) error {
 	}
 	if _, holder := t.progress(); holder.Note != nil {
 		holder.Granted = true
-		return lock.Sample{Places: []lock.Place{holder}}.Busy()
+		return lock.Sample{Places: []lock.Place{holder.Place}}.Busy()
 	}
 	return lock.ErrBusy
 }

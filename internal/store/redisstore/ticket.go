@@ -56,14 +56,14 @@ type ticket struct {
 	// due is when the server must next hear of the ticket, and queued means that it is about to.
 	due    time.Time
 	queued bool
-	// noted is who the server was last told of, and notedLinger the warning that went with it.
-	noted       *lock.Callers
-	notedLinger bool
+	// noted is who the server was last told of.
+	noted *lock.Callers
 	// woken is the token with which the server says that it has the lock, perhaps before the first answer is read.
 	// It is not the ticket's if a join whose answer was lost has since expired, and was made anew.
 	woken int64
 	// holder is the record of the last holder that was in its way.
 	holder string
+	rivals int
 	// lastErr is why its last step failed.
 	lastErr error
 	// joinUnanswered means that a join may still be on its way.
@@ -104,8 +104,8 @@ func (t *ticket) nextStep() string {
 	}
 }
 
-func (t *ticket) note(callers *lock.Callers, mayLinger bool) []byte {
-	common := lock.Note{Format: lock.Format, Pod: t.link.queue.pod, Callers: *callers, MayLinger: mayLinger}
+func (t *ticket) note(callers *lock.Callers) []byte {
+	common := lock.Note{Format: lock.Format, Pod: t.link.queue.pod, Callers: *callers}
 	data, _ := json.Marshal(note{Note: common, Key: lock.EscapeKey(t.claim.Key)}) // Nothing in a note lacks a JSON form.
 	return data
 }
@@ -134,6 +134,9 @@ func (t *ticket) hear(r reply, sent time.Time) {
 	t.holder = cmp.Or(r.holder, t.holder)
 	if first {
 		t.token = r.token
+	}
+	if first && r.state == replyWaiting {
+		t.rivals = 1
 	}
 	if r.state == replyHolding || t.woken == t.token {
 		t.advance(holding)
@@ -172,12 +175,12 @@ func (t *ticket) timeLeft() time.Duration {
 }
 
 // progress returns the ticket's state, and the last holder that was in its way. That has no Note if there was none.
-func (t *ticket) progress() (state, lock.Place) {
+func (t *ticket) progress() (state, record) {
 	t.link.queue.mu.Lock()
 	state, text := t.state, t.holder
 	t.link.queue.mu.Unlock()
 	holder, _ := parseRecord("", text)
-	return state, holder.Place
+	return state, holder
 }
 
 func (t *ticket) isUnanswered() bool {
@@ -217,8 +220,27 @@ func (t *ticket) leave(ctx context.Context) error {
 // Token implements lock.Grant.
 func (t *ticket) Token() int64 { return t.token }
 
+// Tokens implements lock.Grant.
+func (*ticket) Tokens() int { return lock.TokensPerGrant }
+
 // Limit implements lock.Grant.
 func (*ticket) Limit() int { return 0 }
+
+// Rivals implements lock.Grant.
+func (t *ticket) Rivals() int { return t.rivals }
+
+// Describe implements lock.Grant.
+func (t *ticket) Describe() { t.renew() }
+
+// renew tells the server of the ticket's callers, and hears from it who holds the lock.
+func (t *ticket) renew() {
+	t.link.queue.mu.Lock()
+	defer t.link.queue.mu.Unlock()
+	t.link.enqueue(t)
+}
+
+// Connected implements lock.Grant.
+func (t *ticket) Connected() bool { return !t.isUnanswered() }
 
 // Context implements lock.Grant.
 func (t *ticket) Context() context.Context { return t.ctx }

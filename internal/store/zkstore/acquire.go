@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,24 +13,23 @@ import (
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
-// transientGrace is how long after it began a try may outstay its deadline, when all that is in its way is about to go.
-const transientGrace = 4 * lock.MaxLinger
-
 // request is one call of Acquire.
 type request struct {
 	queue *Queue
 	claim lock.Claim
-	began time.Time
 	def   *definition
-	// arrived lets the pod's next caller make its ticket. It may be called twice.
-	arrived func()
+	// isTry means that it outwaits an obstacle that is about to go, even past its deadline.
+	isTry bool
+	// newestPermit is the last that a try saw at its first look. Later ones were granted after it came, so it does not outwait them.
+	newestPermit *zkformat.Node
+	arrival
 	// verdict is the error to give if the caller's time ends while ZooKeeper is still being waited for.
 	verdict atomic.Pointer[error]
 }
 
 // Acquire implements lock.Queue.
 func (q *Queue) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, error) {
-	r := &request{queue: q, claim: claim, began: time.Now(), def: sourceOf(claim.Lock)}
+	r := &request{queue: q, claim: claim, isTry: claim.IsTry(), def: sourceOf(claim.Lock)}
 	done := claim.Retain()
 	granted, err := detached(ctx, q.client, (*ticket).discard, func() (*ticket, error) {
 		defer done()
@@ -49,15 +47,17 @@ func (q *Queue) Acquire(ctx context.Context, claim lock.Claim) (lock.Grant, erro
 
 func (r *request) queueID() queueID { return queueID{r.claim.Lock.Ref, r.claim.Key} }
 
+// arrived lets the pod's next caller go on.
+func (r *request) arrived() { r.queue.arrivals.leave(r) }
+
 func (r *request) run(ctx context.Context) (t *ticket, err error) {
-	unlock, err := r.queue.arrivals.lock(ctx, r.queueID())
-	if err != nil {
-		return nil, cmp.Or(r.queue.Reachable(), err)
+	if err := r.queue.arrivals.await(ctx, r); err != nil {
+		return nil, r.gaveUp(err)
 	}
-	r.arrived = sync.OnceFunc(unlock)
 	defer r.arrived()
+	t = r.made
 	// Without a ticket there is no place to lose, and to try again from here keeps the pod's later callers behind this one.
-	for pause := time.Duration(0); t == nil; pause = min(pause+20*time.Millisecond, 500*time.Millisecond) {
+	for pause := time.Duration(0); t == nil; pause = timing.NextPause(pause) {
 		if t, err = r.enqueue(ctx); err != nil {
 			err = r.explain(err)
 			if r.verdict.Store(new(err)); !errors.Is(err, lock.ErrLost) || !timing.Pause(ctx, pause) {
@@ -74,7 +74,7 @@ func (r *request) run(ctx context.Context) (t *ticket, err error) {
 	if err := r.advance(ctx, t); err != nil {
 		r.verdict.Store(new(r.explain(err)))
 		t.discard()
-		if errors.Is(err, lock.ErrBusy) && ctx.Err() == nil {
+		if errors.Is(err, lock.ErrBusy) && ctx.Err() == nil && !r.claim.IfFree {
 			return nil, r.busy(t.session)
 		}
 		return nil, err
@@ -96,14 +96,16 @@ func (r *request) explain(err error) error {
 }
 
 // advance takes a ticket from the back of its queue to a grant.
-func (r *request) advance(ctx context.Context, t *ticket) (err error) {
-	if t.token, err = zkformat.Token(t.zxid, r.def.TokenOffset); err != nil {
+func (r *request) advance(ctx context.Context, t *ticket) error {
+	first, err := zkformat.Token(t.zxid, r.def.TokenOffset)
+	if err != nil {
 		return err
 	}
-	if t.alone {
+	t.token += first
+	if t.alone && t.permitsInUse+r.claim.Permits <= r.def.Permits {
 		r.arrived()
 	} else {
-		position := r.joinLine(t)
+		position := r.joinLine(t, lineID{session: t.session, queue: t.site.Queue})
 		r.arrived()
 		if err := r.awaitFront(ctx, t, position); err != nil {
 			return err
@@ -134,31 +136,30 @@ func (r *request) refresh(ctx context.Context) error {
 	return err
 }
 
-// isTry reports whether the request waits so briefly that it matters to it whether an obstacle is transient.
-func (r *request) isTry() bool {
-	return !r.claim.Deadline.IsZero() && r.claim.Deadline.Before(r.began.Add(transientGrace))
-}
-
 // await blocks until the obstacle has changed, or there is another reason to look again.
-func (r *request) await(ctx context.Context, transient bool, changed, lookAgain <-chan struct{}) error {
+func (r *request) await(ctx context.Context, o *obstacle, lookAgain <-chan struct{}) error {
+	deadline, verdict := r.claim.Deadline, lock.ErrBusy
+	if r.isTry && o.transient {
+		deadline, verdict = time.Now().Add(lock.IdleGrace), errNoAnswer
+	}
 	var expired <-chan time.Time
-	if deadline := r.claim.Deadline; !deadline.IsZero() {
-		if transient && r.isTry() {
-			deadline = r.began.Add(transientGrace)
-		}
+	if !deadline.IsZero() {
 		if !time.Now().Before(deadline) {
-			return r.gaveUp()
+			return r.gaveUp(lock.ErrBusy)
 		}
 		expired = time.After(time.Until(deadline))
 	}
-	r.verdict.Store(&lock.ErrBusy)
+	r.verdict.Store(&verdict)
 	select {
-	case <-changed:
+	case <-o.changed:
+	case <-o.permitsChanged:
+	case <-o.idleChanged:
+	case <-o.resized:
 	case <-lookAgain:
 	case <-expired:
-		return r.gaveUp()
+		return r.gaveUp(lock.ErrBusy)
 	case <-ctx.Done():
-		return r.gaveUp()
+		return r.gaveUp(verdict)
 	}
 	r.verdict.Store(nil)
 	return nil
@@ -166,4 +167,4 @@ func (r *request) await(ctx context.Context, transient bool, changed, lookAgain 
 
 func placeLost(format string, args ...any) error { return lock.Errorf(lock.ErrLost, format, args...) }
 
-func (r *request) gaveUp() error { return cmp.Or(r.queue.Reachable(), lock.ErrBusy) }
+func (r *request) gaveUp(verdict error) error { return cmp.Or(r.queue.Reachable(), verdict) }

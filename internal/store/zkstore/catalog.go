@@ -114,6 +114,7 @@ func (c *Catalog) load(session *zksession.Session, ref lock.Ref) (*lock.Definiti
 		return nil, lock.ErrUnknownLock
 	}
 	def := &published.Definition
+	def.Foreign = published.Open
 	def.Valid, def.Source = valid, &definition{Published: published, session: session, stamp: zkformat.StampPath(ref, data)}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -13,9 +13,7 @@ import (
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
-const ephemeralSequential = zk.FlagEphemeral | zk.FlagSequence
-
-// enqueue makes a ticket. One write checks the definition, makes the node, and
+// enqueue makes the request's ticket, and those of its group. One write checks the definition, makes the nodes, and
 // returns its zxid and the length of the queue. It returns nil if a broken connection took that write with it.
 func (r *request) enqueue(ctx context.Context) (*ticket, error) {
 	if err := r.refresh(ctx); err != nil {
@@ -24,38 +22,41 @@ func (r *request) enqueue(ctx context.Context) (*ticket, error) {
 	if err := r.def.session.AwaitConnection(ctx); err != nil {
 		return nil, err
 	}
-	t := r.newTicket()
-	stem, kind := zkformat.NewStem(), zkformat.KindMutex
-	switch r.claim.Mode {
-	case lock.Read:
-		kind = zkformat.KindRead
-	case lock.Write:
-		kind = zkformat.KindWrite
+	group, site := r.queue.arrivals.group(r), r.def.Site(r.claim.Key)
+	tickets, joins := make([]*ticket, len(group)), make([]zksession.Op, len(group), len(group)+2)
+	for i, member := range group {
+		t := member.newTicket(site, i, len(group))
+		tickets[i], joins[i] = t, zksession.Join(site.Queue+"/"+member.ticketName(t), t.note(), t.acl)
+	}
+	if joins = append(joins, count(site.Queue)); site.Leases != "" {
+		joins = append(joins, count(site.Leases))
 	}
 	// Most keys are not in use, so their nodes are made in the same write.
 	for newKey := r.def.Keyed; ; newKey = false {
 		ops := []zksession.Op{r.def.stillCurrent()}
 		if newKey {
-			for _, dir := range t.site.Dirs() {
-				ops = append(ops, zksession.Create(dir, nil, t.acl, 0))
+			for _, dir := range site.Dirs() {
+				ops = append(ops, zksession.Create(dir, nil, r.def.ACL, 0))
 			}
 		}
-		ops = append(ops,
-			zksession.Create(t.site.Queue+"/"+stem+string(kind), t.note(), t.acl, ephemeralSequential),
-			zksession.Set(t.site.Queue, nil, zksession.AnyVersion))
-
-		results, err := t.session.Write(ops...)
+		results, err := r.def.session.Write(append(ops, joins...)...)
 		switch {
 		case err == nil:
-			queue := results[len(results)-1].Stat
-			t.enqueued(results[len(results)-2].Path, queue.Mzxid, queue.NumChildren == 1)
-			return t, nil
+			made, counts := results[len(ops):], results[len(ops)+len(group):]
+			for i, t := range tickets {
+				t.enqueued(made[i].Path, counts[0].Stat.Mzxid)
+				group[i].made = t
+			}
+			if r.made.alone = int(counts[0].Stat.NumChildren) == len(group); site.Leases != "" {
+				r.made.permitsInUse = int(counts[1].Stat.NumChildren)
+			}
+			return r.made, nil
 		case errors.Is(err, zksession.ErrUnknownOutcome):
-			return t.adopt(stem)
+			return adoptAll(group, tickets)
 		case isStale(err):
 			return nil, r.stale()
 		case errors.Is(err, zk.ErrNoNode):
-			if err := r.makeDirs(t.site); err != nil {
+			if err := r.makeDirs(site); err != nil {
 				return nil, err
 			}
 		case !newKey || !errors.Is(err, zk.ErrNodeExists):
@@ -64,9 +65,42 @@ func (r *request) enqueue(ctx context.Context) (*ticket, error) {
 	}
 }
 
+// count is an operation whose result has the write's zxid, and the number of a node's children.
+func count(parent string) zksession.Op { return zksession.Set(parent, nil, zksession.AnyVersion) }
+
+// ticketName lacks the suffix, which ZooKeeper adds.
+func (r *request) ticketName(t *ticket) string {
+	stem := t.stem
+	switch {
+	case r.claim.Mode == lock.Read:
+		return stem + string(zkformat.KindRead)
+	case r.claim.Mode == lock.Write:
+		return stem + string(zkformat.KindWrite)
+	case t.site.Leases != "" && t.permitsPerWrite() >= t.permits:
+		return zkformat.GateTicketName(stem, t.permits)
+	}
+	return stem + string(zkformat.KindMutex)
+}
+
+// adoptAll gives a group the tickets that a write whose reply was lost has made. It returns the first one's.
+func adoptAll(group []*request, tickets []*ticket) (_ *ticket, firstErr error) {
+	for i, t := range tickets {
+		made, err := t.adopt()
+		if i == 0 {
+			firstErr = err
+		} else if made != nil && group[i-1].made == nil {
+			// The one before it will queue anew, and must stay ahead.
+			made.discard()
+			made = nil
+		}
+		group[i].made = made
+	}
+	return group[0].made, firstErr
+}
+
 // adopt returns the ticket if a create whose reply was lost has made it.
-func (t *ticket) adopt(stem string) (*ticket, error) {
-	ours, _, err := t.findAfterLostReply(t.site.Queue, stem)
+func (t *ticket) adopt() (*ticket, error) {
+	ours, _, err := t.findAfterLostReply(t.site.Queue)
 	if len(ours) == 0 {
 		if err == nil && t.keyed {
 			t.pruneKey()
@@ -75,11 +109,11 @@ func (t *ticket) adopt(stem string) (*ticket, error) {
 	}
 	_, stat, err := t.session.Get(ours[0])
 	if err == nil {
-		t.enqueued(ours[0], stat.Czxid, false)
+		t.enqueued(ours[0], stat.Czxid)
 		return t, nil
 	}
 	// Without its zxid it has no token, and must not stay in others' way.
-	t.enqueued(ours[0], 0, false)
+	t.enqueued(ours[0], 0)
 	t.discard()
 	if errors.Is(err, zk.ErrNoNode) {
 		return nil, errTicketGone
@@ -87,8 +121,8 @@ func (t *ticket) adopt(stem string) (*ticket, error) {
 	return nil, err
 }
 
-// findAfterLostReply returns the paths of the children that begin with stem, and the number of all.
-func (t *ticket) findAfterLostReply(parent, stem string) (ours []string, total int, err error) {
+// findAfterLostReply returns the paths of the children that are the ticket's, and the number of all.
+func (t *ticket) findAfterLostReply(parent string) (ours []string, total int, err error) {
 	if err := t.session.Barrier(); err != nil {
 		return nil, 0, err
 	}
@@ -99,7 +133,7 @@ func (t *ticket) findAfterLostReply(parent, stem string) (ours []string, total i
 	// The node with the note comes first.
 	slices.SortFunc(names, func(a, b string) int { return len(a) - len(b) })
 	for _, name := range names {
-		if strings.HasPrefix(name, stem) {
+		if strings.HasPrefix(name, t.stem) {
 			ours = append(ours, parent+"/"+name)
 		}
 	}
@@ -164,7 +198,7 @@ func (r *request) awaitRecycling(ctx context.Context, site zkformat.Site) error 
 		if err != nil {
 			return err
 		}
-		if err := r.await(ctx, true, changed, nil); err != nil {
+		if err := r.await(ctx, &obstacle{changed: changed, transient: true}, nil); err != nil {
 			return err
 		}
 	}

@@ -3,19 +3,13 @@ package zkstore
 import (
 	"container/list"
 	"context"
-	"errors"
 	"time"
-
-	"github.com/go-zookeeper/zk"
 
 	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zookeeper/zkformat"
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
-
-// namesPerRead is about how many names in a listing cost as much as reading one node.
-const namesPerRead = 128
 
 // line is the tickets that this pod has waiting in one queue, in the queue's order.
 //
@@ -25,6 +19,9 @@ type line struct {
 	id lineID
 	// listing belongs to the first ticket. It is nil if the queue must be listed.
 	listing *zkformat.Listing
+	// permitsInUse were counted since the listing last changed, and under the definition countedUnder, unless that is nil.
+	permitsInUse int
+	countedUnder *definition
 
 	// The rest is guarded by Queue.mu.
 	waiting list.List
@@ -38,6 +35,8 @@ type line struct {
 type lineID struct {
 	session *zksession.Session
 	queue   string
+	// only is set on the line of a ticket that has left the pod's, and must wait again.
+	only *ticket
 }
 
 // position is a ticket's, in its line.
@@ -51,18 +50,21 @@ type position struct {
 }
 
 // joinLine must be called in the order in which the tickets were made.
-func (r *request) joinLine(t *ticket) *position {
-	q, id := r.queue, lineID{t.session, t.site.Queue}
-	p := &position{queue: q, isTry: r.isTry(), first: make(chan struct{})}
+func (r *request) joinLine(t *ticket, id lineID) *position {
+	q := r.queue
+	p := &position{queue: q, first: make(chan struct{})}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if p.line = q.lines[id]; p.line == nil {
 		p.line = &line{id: id, blocked: make(chan struct{}), stuck: make(chan struct{}), lookAgain: make(chan struct{}, 1)}
 		q.lines[id] = p.line
 		close(p.first)
+	} else if r.claim.Mode != lock.Read && t.site.Leases == "" {
+		// The lock goes to this pod's earlier ticket, however soon the holder leaves.
+		r.isTry = false
 	}
 	p.element = p.waiting.PushBack(p)
-	if p.isTry {
+	if p.isTry = r.isTry; p.isTry {
 		p.tries++
 	}
 	if p.isTry && !timing.Fired(p.first) {
@@ -114,28 +116,29 @@ func (r *request) awaitFront(ctx context.Context, t *ticket, p *position) error 
 		return err
 	}
 	for {
-		obstacle, err := r.findObstacle(t, p.line)
+		obstacle, err := r.findObstacle(ctx, t, p.line)
 		if err != nil || obstacle == nil {
 			return err
 		}
+		ahead := len(p.listing.Ahead(t.node))
+		t.rivals = max(t.rivals, ahead, 1)
 		r.queue.mu.Lock()
 		anyTry, alone := p.tries > 0, p.waiting.Len() == 1
 		r.queue.mu.Unlock()
-		transient := false
 		if anyTry {
-			if transient, err = r.isTransient(ctx, t, obstacle); err != nil {
+			if err := r.judge(t, p.listing, obstacle); err != nil {
 				return err
 			}
 		}
-		if ahead := p.listing.Ahead(t.node); alone || ahead < namesPerRead && ahead*namesPerRead > p.listing.Len() {
+		if alone || ahead < namesPerRead && ahead*namesPerRead > p.listing.Len() {
 			// No one is there to share this listing. Or the next change is likely a hand-over,
 			// when a new one will be quicker than asking after each node that was ahead.
 			p.listing = nil
 		}
 		r.queue.mu.Lock()
-		p.tell(true, anyTry && !transient)
+		p.tell(!obstacle.passing, anyTry && !obstacle.transient)
 		r.queue.mu.Unlock()
-		if err := r.await(ctx, transient, obstacle.changed, p.lookAgain); err != nil {
+		if err := r.await(ctx, obstacle, p.lookAgain); err != nil {
 			return err
 		}
 		r.queue.mu.Lock()
@@ -152,7 +155,10 @@ func (r *request) awaitFirst(ctx context.Context, p *position) error {
 	}
 	// When thousands give up together, a caller's time can end before its request has had the processor.
 	// It is then told that the lock is busy, which is true: the tickets ahead of it kept it waiting.
-	r.verdict.Store(&lock.ErrBusy)
+	// A try has more time than it asked for, and can spend it all behind tickets that are being granted.
+	if !p.isTry {
+		r.verdict.Store(&lock.ErrBusy)
+	}
 	signal := func(which *chan struct{}) <-chan struct{} {
 		r.queue.mu.Lock()
 		defer r.queue.mu.Unlock()
@@ -162,7 +168,7 @@ func (r *request) awaitFirst(ctx context.Context, p *position) error {
 		return err
 	}
 	if p.isTry {
-		if err := r.stayInLine(ctx, p, r.began.Add(transientGrace), signal(&p.stuck)); err != nil {
+		if err := r.stayInLine(ctx, p, time.Now().Add(lock.IdleGrace), signal(&p.stuck)); err != nil {
 			return err
 		}
 	}
@@ -181,77 +187,13 @@ func (r *request) stayInLine(ctx context.Context, p *position, until time.Time, 
 		case <-timeUp:
 			return nil
 		case <-hopeless:
-			return r.gaveUp()
+			return r.gaveUp(lock.ErrBusy)
 		case <-ctx.Done():
-			return r.gaveUp()
+			if p.isTry {
+				return r.gaveUp(errNoAnswer)
+			}
+			return r.gaveUp(lock.ErrBusy)
 		}
 	}
 	return nil
-}
-
-// obstacle is the nearest node that keeps a ticket waiting.
-type obstacle struct {
-	note    lock.Note
-	changed <-chan struct{}
-}
-
-// findObstacle returns nil if there is none. It asks after the nodes of the line's
-// listing one by one, until so many have gone that a new listing would have cost less.
-func (r *request) findObstacle(t *ticket, l *line) (*obstacle, error) {
-	// queueChanged is set once a node has been found unreadable, which leaves the whole queue to watch.
-	var queueChanged <-chan struct{}
-	for gone, hidden := 0, false; ; {
-		fresh := l.listing == nil
-		if fresh {
-			var names []string
-			var err error
-			if hidden {
-				names, _, queueChanged, err = t.session.WatchChildren(t.site.Queue)
-			} else {
-				names, _, err = t.session.Children(t.site.Queue)
-			}
-			if err != nil && !errors.Is(err, zk.ErrNoNode) {
-				return nil, err
-			}
-			l.listing, gone = zkformat.NewListing(names), 0
-		}
-		blocker, listed := l.listing.Blocker(t.node)
-		switch {
-		case !listed && fresh:
-			return nil, errTicketGone
-		case !listed:
-			l.listing = nil
-			continue
-		case blocker.Name == "" && fresh:
-			return nil, nil
-		case blocker.Name == "":
-			return nil, t.checkNode()
-		}
-
-		data, _, changed, err := t.session.WatchData(t.site.Queue + "/" + blocker.Name)
-		switch {
-		case errors.Is(err, zk.ErrNoNode):
-			l.listing.Gone(blocker)
-			if gone++; gone*namesPerRead > l.listing.Len() || r.def.Open && blocker.Kind == zkformat.KindWrite {
-				l.listing = nil
-			}
-		case errors.Is(err, zk.ErrNoAuth) && !hidden:
-			l.listing, hidden = nil, true
-		case errors.Is(err, zk.ErrNoAuth):
-			return &obstacle{changed: queueChanged}, nil
-		default:
-			note, _ := lock.DecodeNote(data)
-			return &obstacle{note, changed}, err
-		}
-	}
-}
-
-// isTransient reports whether an obstacle is about to go. A semaphore's gate is held only in passing while there is room.
-func (r *request) isTransient(ctx context.Context, t *ticket, ahead *obstacle) (bool, error) {
-	if ahead.note.MayLinger || t.site.Leases == "" {
-		return ahead.note.MayLinger, nil
-	}
-	needed := max(r.claim.Permits, ahead.note.Permits)
-	room, err := r.room(ctx, t, needed, true)
-	return room.lingering || room.free >= needed, err
 }

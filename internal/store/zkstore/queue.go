@@ -1,10 +1,11 @@
 // Package zkstore keeps locks in ZooKeeper, in the layouts of Curator's recipes.
 //
 // A mutex and a read-write lock are one queue of tickets. A semaphore is that
-// queue as a gate, whose head waits until there is room for its permits.
+// queue as a gate, which a ticket leaves when there is room for its permits and for all that are wanted ahead of it.
 package zkstore
 
 import (
+	"container/list"
 	"context"
 	"log/slog"
 	"sync"
@@ -21,8 +22,7 @@ type Queue struct {
 	*client
 	log *slog.Logger
 
-	// arrivals keeps this pod's callers in order until each has a ticket, through an outage too.
-	arrivals keyedMutex[queueID]
+	arrivals arrivals
 	// keyListings lets one caller at a time list a lock's keys, which can take megabytes.
 	keyListings keyedMutex[struct{}]
 	// holderSearches has a func() error for each queueID whose holder is being looked for.
@@ -42,7 +42,7 @@ type queueID struct {
 func New(keeper *zksession.Keeper, pod lock.Pod, log *slog.Logger) (*Catalog, *Queue) {
 	c := &client{pod: pod, keeper: keeper, reads: semaphore.NewWeighted(parallelCalls)}
 	return &Catalog{client: c, definitions: map[lock.Ref]*lock.Definition{}},
-		&Queue{client: c, log: log, tickets: map[*ticket]struct{}{}, lines: map[lineID]*line{}}
+		&Queue{client: c, log: log, arrivals: arrivals{byQueue: map[queueID]*list.List{}}, tickets: map[*ticket]struct{}{}, lines: map[lineID]*line{}}
 }
 
 // PathBytes implements lock.Queue.

@@ -52,13 +52,13 @@ func (t *ticket) deleteNodes() (intact bool, err error) {
 		}
 	}
 	for left := slices.Clone(t.paths); len(left) > 0; {
-		count := min(len(left), perWrite)
-		_, repeated, err := t.session.WriteSurely(deletions(left[:count])...)
+		some := min(len(left), perWrite)
+		_, repeated, err := t.session.WriteSurely(deletions(left[:some])...)
 		replyLost = replyLost || repeated
 		refusal, refused := errors.AsType[*zksession.OpError](err)
 		switch {
 		case err == nil:
-			left = left[count:]
+			left = left[some:]
 		case !refused:
 			return false, err
 		case errors.Is(err, zk.ErrNoNode):

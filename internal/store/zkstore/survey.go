@@ -68,8 +68,8 @@ func (q *Queue) someKeys(ctx context.Context, session *zksession.Session, publis
 		return nil, int(stat.NumChildren), nil
 	}
 	keys, err = zktree.Keys(session, published)
-	count := min(len(keys), maxSurveyedKeys)
-	return slices.Clone(keys[:count]), len(keys) - count, err
+	some := min(len(keys), maxSurveyedKeys)
+	return slices.Clone(keys[:some]), len(keys) - some, err
 }
 
 // holderMemory is how long the holder of a long queue is remembered, since finding it takes a listing.

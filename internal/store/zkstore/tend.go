@@ -8,14 +8,13 @@ import (
 	"github.com/go-zookeeper/zk"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/zklease/zklease/internal/lock"
 	"github.com/zklease/zklease/internal/timing"
 	"github.com/zklease/zklease/internal/zookeeper/zksession"
 )
 
 const (
 	// tendInterval is also the age from which a ticket is tended. Most are gone by then, and cost nothing more.
-	tendInterval  = lock.MaxLinger
+	tendInterval  = 250 * time.Millisecond
 	parallelCalls = 16
 )
 
@@ -54,7 +53,7 @@ func (t *ticket) chores() (note, watch bool) {
 	if len(t.paths) == 0 || t.ctx.Err() != nil {
 		return false, false
 	}
-	return t.mayLinger || t.callers() != t.noted, t.granted && (t.ownChanged == nil || timing.Fired(t.ownChanged))
+	return t.callers() != t.noted, t.granted && (t.ownChanged == nil || timing.Fired(t.ownChanged))
 }
 
 // tend keeps status true, and lets a holder learn that someone has deleted its node.
@@ -64,7 +63,6 @@ func (t *ticket) tend() error {
 	writeNote, watch := t.chores()
 	var err error
 	if writeNote {
-		t.mayLinger = false
 		_, _, err = t.session.WriteSurely(zksession.Set(t.paths[0], t.note(), zksession.AnyVersion))
 	}
 	if watch {

@@ -21,6 +21,7 @@ type ticket struct {
 	queue   *Queue
 	session *zksession.Session
 	site    zkformat.Site
+	stem    string
 	keyed   bool
 	acl     []zk.ACL
 	permits int
@@ -31,45 +32,51 @@ type ticket struct {
 
 	created time.Time
 	zxid    int64
-	token   int64
-	limit   int
-	// alone means that the queue was empty when the ticket joined it.
-	alone bool
-	ctx   context.Context
-	lose  context.CancelCauseFunc
+	// token counts from the first of the zxid, until that is known.
+	token  int64
+	tokens int
+	limit  int
+	// alone means that the queue was empty when the ticket joined it, and permitsInUse were then taken.
+	alone        bool
+	permitsInUse int
+	rivals       int
+	ctx          context.Context
+	lose         context.CancelCauseFunc
 
 	// mu is held across writes to the ticket's nodes, so that they happen in order.
 	mu   sync.Mutex
 	node zkformat.Node
 	// paths are the nodes that it has now. The first carries the note.
-	paths     []string
-	mayLinger bool
-	granted   bool
+	paths []string
+	// taken counts the permits among them.
+	taken       int
+	markedBrief bool
+	granted     bool
 	// noted is who the note in ZooKeeper names.
 	noted *lock.Callers
 	// ownChanged is the watch on its own node, which only a grant that lasts gets.
 	ownChanged <-chan struct{}
 }
 
-func (r *request) newTicket() *ticket {
-	t := &ticket{
-		queue: r.queue, session: r.def.session, site: r.def.Site(r.claim.Key), keyed: r.def.Keyed, acl: r.def.ACL,
-		permits: r.claim.Permits, callers: r.claim.Callers, retain: r.claim.Retain, created: time.Now(),
+// newTicket returns the nth of those that one write makes.
+func (r *request) newTicket(site zkformat.Site, n, of int) *ticket {
+	tokens := lock.TokensPerGrant / of
+	return &ticket{
+		queue: r.queue, session: r.def.session, site: site, stem: zkformat.NewStem(), keyed: r.def.Keyed, acl: r.def.ACL,
+		permits: r.claim.Permits, callers: r.claim.Callers, retain: r.claim.Retain, created: time.Now(), token: int64(n * tokens), tokens: tokens,
 	}
-	t.mayLinger = r.claim.MayLinger() && t.site.Leases == ""
-	return t
 }
 
 // note returns the data for the ticket's node, which the caller is about to write.
 func (t *ticket) note() []byte {
 	t.noted = t.callers()
-	return lock.Note{Pod: t.queue.pod, Callers: *t.noted, Permits: t.permits, MayLinger: t.mayLinger}.Encode()
+	return lock.Note{Pod: t.queue.pod, Callers: *t.noted, Permits: t.permits}.Encode()
 }
 
 // enqueued records the ticket's node. From here on it must end in remove.
-func (t *ticket) enqueued(nodePath string, zxid int64, alone bool) {
+func (t *ticket) enqueued(nodePath string, zxid int64) {
 	t.node, _ = zkformat.ParseNode(path.Base(nodePath))
-	t.paths, t.zxid, t.alone = []string{nodePath}, zxid, alone
+	t.paths, t.zxid = []string{nodePath}, zxid
 	t.ctx, t.lose = context.WithCancelCause(t.session.Context())
 	t.session.Pin()
 	t.uncharge = t.retain()
@@ -87,8 +94,23 @@ func (t *ticket) grant(limit int) {
 // Token implements lock.Grant.
 func (t *ticket) Token() int64 { return t.token }
 
+// Tokens implements lock.Grant.
+func (t *ticket) Tokens() int { return t.tokens }
+
 // Limit implements lock.Grant.
 func (t *ticket) Limit() int { return t.limit }
+
+// Rivals implements lock.Grant.
+func (t *ticket) Rivals() int { return t.rivals }
+
+// Describe implements lock.Grant.
+func (t *ticket) Describe() {
+	// What fails here is tried again with the other lasting tickets.
+	go func() { _ = t.tend() }()
+}
+
+// Connected implements lock.Grant.
+func (t *ticket) Connected() bool { return t.session.Unreachable() == nil }
 
 // Context implements lock.Grant.
 func (t *ticket) Context() context.Context { return t.ctx }

@@ -42,10 +42,10 @@ func (l *Listing) Blocker(ours Node) (blocker Node, listed bool) {
 	return Node{}, listed
 }
 
-// Ahead counts the nodes before ours, which Blocker has found listed.
-func (l *Listing) Ahead(ours Node) int {
+// Ahead returns the nodes before ours, which Blocker has found listed. They are valid until the listing changes.
+func (l *Listing) Ahead(ours Node) []Node {
 	at, _ := slices.BinarySearchFunc(l.reached, ours, inQueueOrder)
-	return at
+	return l.reached[:at]
 }
 
 // Gone records that a blocker no longer exists. A sidecar's writer may have become a reader, which

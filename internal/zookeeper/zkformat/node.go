@@ -43,14 +43,45 @@ const stemLength = len("_c_00000000-0000-0000-0000-000000000000-")
 // NewStem returns the unique start of a node's name, by which its maker can find it after a lost reply.
 func NewStem() string { return "_c_" + uuid.NewString() + "-" }
 
-// PermitName is the name, less the suffix, of one of the permits that a ticket
-// takes. The index keeps them apart even after the suffix has stuck at the top.
-func PermitName(stem string, index int) string {
+// Marks follow the unique start of a name. Other clients take no notice of them.
+const (
+	wantsMark = "wants"
+	briefMark = "brief-"
+)
+
+// GateTicketName is the name, less the suffix, of a semaphore's ticket that will take so many permits in one write.
+func GateTicketName(stem string, permits int) string {
+	return stem + wantsMark + strconv.Itoa(permits) + "-" + string(KindMutex)
+}
+
+// Wants is how many permits a ticket will take in one write, or zero if its name does not say.
+func (n Node) Wants() int {
+	count, marked := strings.CutPrefix(n.marks(), wantsMark)
+	if permits, err := strconv.ParseUint(strings.TrimSuffix(count, "-"), 10, 16); marked && err == nil {
+		return int(permits)
+	}
+	return 0
+}
+
+// PermitName is the name, less the suffix, of one of the permits that a ticket takes. The index keeps them apart
+// even after the suffix has stuck at the top. Those that may be idle are marked, so that a try need not read every note.
+func PermitName(stem string, mayIdle bool, index int) string {
+	if mayIdle {
+		stem += briefMark
+	}
 	if index > 0 {
 		stem += strconv.Itoa(index) + "-"
 	}
 	return stem + string(KindPermit)
 }
+
+// MarkedBrief reports whether a permit's first note said that it may be idle.
+func (n Node) MarkedBrief() bool { return strings.HasPrefix(n.marks(), briefMark) }
+
+// Unique is the start of the name, which a ticket and its permits share.
+func (n Node) Unique() string { return n.Stem[:min(len(n.Stem), stemLength)] }
+
+func (n Node) marks() string { return n.Stem[len(n.Unique()):] }
 
 // Node is a parsed lock node: Name is Stem, Kind and the suffix.
 type Node struct {

@@ -59,7 +59,7 @@ func TestOtherNamesAreNotLockNodes(t *testing.T) {
 func TestPermitsOfOneTicketDifferEvenWithOneSuffix(t *testing.T) {
 	stem, seen := zkformat.NewStem(), map[string]bool{}
 	for index := range 1000 {
-		name := zkformat.PermitName(stem, index) + "2147483647"
+		name := zkformat.PermitName(stem, true, index) + "2147483647"
 		if node, ok := zkformat.ParseNode(name); !ok || node.Kind != zkformat.KindPermit || !strings.HasPrefix(node.Stem, stem) || seen[name] {
 			t.Fatalf("permit %d is %s", index, name)
 		}

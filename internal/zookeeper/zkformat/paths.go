@@ -73,7 +73,11 @@ func (s Site) PathBytes(chroot string, permits int) int {
 	// Each path has four bytes of length before it, and ends in ten digits.
 	const overhead = 4 + len("/") + stemLength + 10
 	ticket := len(chroot) + len(s.Queue) + overhead + len(KindWrite)
-	permit := len(chroot) + len(s.Leases) + overhead + len(PermitName("", max(permits-1, 0)))
+	if s.Leases == "" {
+		return ticket
+	}
+	ticket += len(GateTicketName("", permits)) - len(KindWrite)
+	permit := len(chroot) + len(s.Leases) + overhead + len(PermitName("", true, permits-1))
 	if permits > 1 {
 		// They may take several writes, and the ticket goes with the last.
 		return ticket + permits*permit

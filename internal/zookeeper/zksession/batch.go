@@ -3,10 +3,10 @@ package zksession
 import (
 	"errors"
 	"path"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
-
-	"github.com/go-zookeeper/zk"
 )
 
 const (
@@ -42,21 +42,16 @@ type pendingWrite struct {
 }
 
 func (b *batcher) write(ops []Op) ([]Result, error) {
-	b.mu.Lock()
-	if !b.busy {
-		b.busy = true
-		b.mu.Unlock()
-		results, err := b.commit(ops)
-		if batch := b.nextBatch(); batch != nil {
-			go b.drain(batch)
-		}
-		return results, err
-	}
 	write := &pendingWrite{ops: ops, done: make(chan struct{})}
+	b.mu.Lock()
 	b.pending = append(b.pending, write)
 	if b.gathered != nil && len(b.pending) >= b.expected {
 		close(b.gathered)
 		b.gathered = nil
+	}
+	if !b.busy {
+		b.busy = true
+		go b.drain()
 	}
 	b.mu.Unlock()
 
@@ -67,8 +62,10 @@ func (b *batcher) write(ops []Op) ([]Result, error) {
 	return write.results, write.err
 }
 
-func (b *batcher) drain(batch []*pendingWrite) {
-	for ; batch != nil; batch = b.nextBatch() {
+func (b *batcher) drain() {
+	// Whoever is about to write too, such as for another lock of the same request, gets to do so first.
+	runtime.Gosched()
+	for batch := b.nextBatch(); batch != nil; batch = b.nextBatch() {
 		var ops []Op
 		for _, write := range batch {
 			ops = append(ops, write.ops...)
@@ -126,16 +123,26 @@ func (b *batcher) nextBatch() (batch []*pendingWrite) {
 		queues[queue] = queue != ""
 	}
 	b.pending, b.busy = later, batch != nil
+	// A newcomer then finds its queue without the places that its pod is giving up.
+	slices.SortStableFunc(batch, func(a, b *pendingWrite) int { return a.rank() - b.rank() })
 	return batch
 }
 
-// footprint returns the parent of the sequential nodes that the write makes, if any, and its size.
+// footprint returns the queue that the write joins, if any, and its size.
 func (w *pendingWrite) footprint() (queue string, bytes int) {
 	for _, op := range w.ops {
 		bytes += op.Size()
-		if op.flags&zk.FlagSequence != 0 {
+		if op.joins {
 			queue = path.Dir(op.path)
 		}
 	}
 	return queue, bytes
+}
+
+// rank puts deletions first.
+func (w *pendingWrite) rank() int {
+	if w.ops[0].kind == opDelete {
+		return 0
+	}
+	return 1
 }

@@ -46,11 +46,11 @@ func pileUp(t *testing.T, writes ...Op) (multis [][]string, errs []error) {
 	return multis[1:], errs[1:]
 }
 
-func TestBatchJoinsEachQueueOnce(t *testing.T) {
+func TestBatchDeletesFirstAndJoinsEachQueueOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ticket := func(path string) Op { return Create(path, nil, nil, zk.FlagEphemeral|zk.FlagSequence) }
+		ticket := func(path string) Op { return Join(path, nil, nil) }
 		multis, _ := pileUp(t, ticket("/a/1"), ticket("/a/2"), ticket("/b/1"), Delete("/a/0", 0), Delete("/b/0", 0))
-		if diff := cmp.Diff([][]string{{"/a/1", "/b/1", "/a/0", "/b/0"}, {"/a/2"}}, multis); diff != "" {
+		if diff := cmp.Diff([][]string{{"/a/0", "/b/0", "/a/1", "/b/1"}, {"/a/2"}}, multis); diff != "" {
 			t.Error(diff)
 		}
 	})

@@ -1,6 +1,8 @@
 package zksession
 
 import (
+	"time"
+
 	"github.com/go-zookeeper/zk"
 )
 
@@ -44,4 +46,13 @@ func (s *Session) Sync() error {
 		_, err := s.conn.Sync("/")
 		return err
 	})
+}
+
+// CatchUp is a Sync that callers share. Every watch on a change made before asOf has fired when it returns.
+func (s *Session) CatchUp() (asOf time.Time, err error) {
+	sent, err, _ := s.catchingUp.Do("", func() (any, error) {
+		sent := time.Now()
+		return sent, s.Sync()
+	})
+	return sent.(time.Time), err
 }

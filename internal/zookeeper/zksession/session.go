@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/singleflight"
 )
 
 var (
@@ -42,6 +43,7 @@ type Session struct {
 	inFlight   chan struct{}
 	writes     batcher
 	watches    watchTable
+	catchingUp singleflight.Group
 	newestZxid atomic.Int64
 
 	mu    sync.Mutex

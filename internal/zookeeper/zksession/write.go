@@ -13,7 +13,7 @@ import (
 // AnyVersion makes an operation unconditional.
 const AnyVersion = -1
 
-// Op is one step of a write. Make it with Create, Delete, Set or Check.
+// Op is one step of a write. Make it with Create, Join, Delete, Set or Check.
 type Op struct {
 	kind    opKind
 	path    string
@@ -21,6 +21,7 @@ type Op struct {
 	acl     []zk.ACL
 	flags   int32
 	version int32
+	joins   bool
 }
 
 type opKind int
@@ -35,6 +36,13 @@ const (
 // Create makes a node. The flags are zk.FlagEphemeral and zk.FlagSequence.
 func Create(path string, data []byte, acl []zk.ACL, flags int32) Op {
 	return Op{kind: opCreate, path: path, data: data, acl: acl, flags: flags}
+}
+
+// Join makes an ephemeral, sequential node. No other Join under that parent has the same zxid.
+func Join(path string, data []byte, acl []zk.ACL) Op {
+	op := Create(path, data, acl, zk.FlagEphemeral|zk.FlagSequence)
+	op.joins = true
+	return op
 }
 
 // Delete removes a node that has no children.
