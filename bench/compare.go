@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -42,11 +43,16 @@ var (
 		onRedis,
 		redsyncPeer,
 	}
+	// clients are zklease through the programs that users call. They run only when they are named.
+	clients = []peer{
+		{name: "zklease-go", title: "Go client", zooKeeper: true, start: startGoClient},
+		{name: "zklease-cli", title: "zklease acquire and release", zooKeeper: true, start: startCommands},
+	}
 )
 
 func (p peer) String() string { return p.name }
 
-func (p peer) isOurs() bool { return p.name == zklease.name || p.name == onRedis.name }
+func (p peer) isOurs() bool { return strings.HasPrefix(p.name, zklease.name) }
 
 func (p peer) runs(s shape) bool { return s.isMutex() || !p.mutexOnly || p.consistent }
 

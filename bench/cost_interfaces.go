@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -43,8 +44,8 @@ func multiLock(r *rig) ([]figure, error) {
 		return nil, err
 	}
 	defer c.Close()
-	return sized("acquire and release %d locks as one lease", 2, 31, func(size int) (func() error, error) {
-		return func() error {
+	lease := func(size int) (time.Duration, error) {
+		return medianTime(101, func() error {
 			locks := make([]string, size)
 			for i := range locks {
 				locks[i] = fmt.Sprintf(`{"name":%q,"key":"%d"}`, keyed, lastKey.Add(1))
@@ -53,8 +54,17 @@ func multiLock(r *rig) ([]figure, error) {
 				return err
 			}
 			return c.release()
-		}, nil
-	})
+		})
+	}
+	warmErr := r.warmUp(zklease, nil)
+	one, oneErr := lease(1)
+	few, fewErr := lease(5)
+	many, manyErr := lease(20)
+	return []figure{
+		{"acquire and release 1 new key", milliseconds(one)},
+		{"5 new keys as one lease", milliseconds(few)},
+		timeWithin("20 new keys as one lease", many, 2*one),
+	}, errors.Join(warmErr, oneErr, fewErr, manyErr)
 }
 
 // together runs that many calls at once, each with a new key.

@@ -20,6 +20,7 @@ var costs = []cost{
 	{"apply", applyToUsable},
 	{"waiters", handOverInALongQueue},
 	{"watched", rateWhileWatched},
+	{"tries", tries},
 	{"multi-lock", multiLock},
 	{"client", goClient},
 	{"run", runCommand},

@@ -37,7 +37,7 @@ func main() {
 
 func parseFlags() (o options, err error) {
 	shapeNames := flag.String("shapes", "", "some of "+names(shapes))
-	peerNames := flag.String("peers", "all", "some of "+names(peers))
+	peerNames := flag.String("peers", names(peers), "some of "+names(slices.Concat(peers, clients)))
 	costNames := flag.String("costs", "", "some of "+names(costs))
 	seconds := flag.Float64("seconds", 1, "how long a cell is timed in each round")
 	warm := flag.Float64("warm", 12, "seconds of untimed load for each peer that uses a JVM; the others get a sixth")
@@ -59,7 +59,7 @@ func parseFlags() (o options, err error) {
 	o.window, o.warm = time.Duration(*seconds*float64(time.Second)), time.Duration(*warm*float64(time.Second))
 	var errs [3]error
 	o.shapes, errs[0] = choose(shapes, *shapeNames)
-	o.peers, errs[1] = choose(peers, *peerNames)
+	o.peers, errs[1] = choose(slices.Concat(peers, clients), *peerNames)
 	o.costs, errs[2] = choose(costs, *costNames)
 	return o, errors.Join(errs[:]...)
 }

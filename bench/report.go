@@ -103,9 +103,13 @@ func detailTable(rows []row, peers []peer) string {
 			if p.zooKeeper {
 				writes = fmt.Sprintf("%.3f", c.writes)
 			}
+			share := fmt.Sprintf("%.0f%%", 100*c.leastShare)
+			if p.name == zklease.name {
+				share = judged(share, "80%", c.leastShare >= 0.8)
+			}
 			lines = append(lines, []string{
 				r.name, p.title, fmt.Sprintf("%.0f", c.rate), milliseconds(c.p50), milliseconds(c.p99), milliseconds(c.longest),
-				fmt.Sprintf("%.0f%%", 100*c.leastShare), writes,
+				share, writes,
 			})
 		}
 	}

@@ -49,8 +49,11 @@ var (
 		{name: "read-mostly", pods: 4, callers: 8, readPercent: 90, target: 3},
 		{name: "cold", pods: 1, callers: 1, rotation: 200, target: 1.3, distantTarget: 1.8, redisTarget: 4},
 		{name: "paced", pods: 16, callers: 1, hold: time.Millisecond, pause: 5 * time.Millisecond, target: 1},
-		// This one has no target, so that nothing is tuned to it.
+		// These have no target, and nothing was tuned to them.
 		{name: "untuned", pods: 7, callers: 3, hold: 3 * time.Millisecond},
+		{name: "pool", pods: 12, callers: 3, permits: 25, hold: 30 * time.Millisecond, pause: 10 * time.Millisecond},
+		{name: "lookups", pods: 5, callers: 4, readPercent: 98, hold: time.Millisecond, pause: 15 * time.Millisecond},
+		{name: "visits", pods: 3, callers: 1, pause: 70 * time.Millisecond},
 	}
 )
 
