@@ -109,7 +109,10 @@ func (t *Table) takeAll(ctx context.Context, r *request) error {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Key, b.Key))
 	})
 	if len(order) > 1 && t.catalog.Reachable() == nil {
-		order = t.takeFree(ctx, r, order)
+		var err error
+		if order, err = t.takeTogether(ctx, r, order); err != nil {
+			return err
+		}
 	}
 	for _, i := range order {
 		if err := t.take(ctx, r, i, false); err != nil {
@@ -125,30 +128,44 @@ func (t *Table) takeAll(ctx context.Context, r *request) error {
 	return nil
 }
 
-// takeFree asks for all locks at once, which a store can answer in one write. It keeps those
-// up to the first that it could not get, as if it had gone in order, and returns the rest.
-func (t *Table) takeFree(ctx context.Context, r *request, order []int) (rest []int) {
+// takeTogether queues for the first lock, and meanwhile takes those of the others that are free, which a store can do
+// in the same write. It keeps them up to the first that it lacks, as if it had gone in order, and returns the rest.
+func (t *Table) takeTogether(ctx context.Context, r *request, order []int) (rest []int, err error) {
+	began, first := time.Now(), make(chan struct{})
+	go func() {
+		defer close(first)
+		err = t.take(ctx, r, order[0], false)
+	}()
+	// Locks that are held out of order keep others waiting, so this must be quick.
 	asking, stop := context.WithTimeout(ctx, StoreTimeout/8)
 	defer stop()
-	var running sync.WaitGroup
-	for _, i := range order {
+	var others sync.WaitGroup
+	for _, i := range order[1:] {
 		// The reason for a failure shows again when that lock's turn comes.
-		running.Go(func() { _ = t.take(asking, r, i, true) })
+		others.Go(func() { _ = t.take(asking, r, i, true) })
 	}
-	running.Wait()
+	others.Wait()
+	select {
+	case <-first:
+	case <-asking.Done():
+	case <-time.After(time.Since(began)):
+		// If it were free, it would have taken about as long as the others.
+	}
 
 	t.mu.Lock()
-	for rest = order; len(rest) > 0 && r.holdings[rest[0]] != nil; {
-		rest = rest[1:]
+	missing := slices.IndexFunc(order, func(i int) bool { return r.holdings[i] == nil })
+	if missing >= 0 {
+		rest = order[max(missing, 1):]
 	}
 	var rollback []step
 	for _, i := range rest {
 		rollback = append(rollback, r.letGoOf(i)...)
 	}
 	t.mu.Unlock()
-	// Its budget has room for one place in each queue, and it must not meet its own there.
+	// No caller was promised anything, so there is no one to tell how this went.
 	_ = run(ctx, rollback)
-	return rest
+	<-first
+	return rest, err
 }
 
 // take queues for a request's lock number i.

@@ -110,7 +110,7 @@ func (u *usage) watchIfReused(def *lock.Definition, interval time.Duration, now 
 	u.watching = true
 	go func() {
 		q, keeping := u.queue, true
-		q.Queue.AwaitContention(def, u.id.key, interval, func(calm lock.Calm) bool {
+		q.AwaitContention(def, u.id.key, interval, func(calm lock.Calm) bool {
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			u.noteServed(calm.AsOf)

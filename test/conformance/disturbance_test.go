@@ -68,6 +68,7 @@ var states = []struct {
 		s.blockWith(s.a, "later")
 		s.send, s.awaitNotice = s.b.request("app", `"locks":["it","later"]`), func() { testbed.Eventually(s, func() error { return s.count("later", 1, 0) }) }
 		s.waiting = s.queueBy(s.b, "later", s.send)
+		s.awaitCount(1, 0)
 	}},
 	{"held", holding, []lock.Definition{reentrant, semaphore(1)}, (*subject).hold},
 	{"re-entered", holding, one(reentrant), func(s *subject) {

@@ -64,6 +64,18 @@ func TestLocksListedInAnyOrderNeverDeadlock(t *testing.T) {
 	})
 }
 
+func TestSeveralLocksKeepNoneThatComesAfterOneTheyWaitFor(t *testing.T) {
+	forEach(t, exclusive, func(w *world) {
+		w.declare("later", mutex)
+		obstacle := w.a.MustAcquire(w, it)
+		both := w.queueBy(w.b, it, func(ctx context.Context) testbed.Reply { return w.b.acquireAll(ctx, `{"locks":["later","it"]}`) })
+		w.a.MustRelease(w, w.a.MustAcquire(w, "later").ID)
+		w.a.MustRelease(w, obstacle.ID)
+		both.granted()
+		w.isBusy(w.c, "later")
+	})
+}
+
 func (w *world) queueForBoth() (obstacle testbed.Reply, both *pending) {
 	w.Helper()
 	w.declare("later", mutex)
