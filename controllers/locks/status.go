@@ -81,7 +81,7 @@ func (p *pass) describe(ctx context.Context) metav1.Condition {
 		if status.Path = ""; p.Published != nil {
 			status.Path = p.Backends[p.Backend()].Path(p.Published)
 		}
-		p.describeQueue(ctx, p.sample.Occupancy())
+		p.describeQueue(ctx, p.sample.WithoutIdle().Occupancy())
 	} else if ready.Reason == v1alpha1.ReasonRecovering {
 		// The holders went with ZooKeeper's data. The path stays, as the record of the lock's claim to it.
 		p.describeQueue(ctx, lock.Occupancy{})

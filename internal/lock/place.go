@@ -21,10 +21,23 @@ type Place struct {
 	Owner string
 }
 
+// MayBeIdle reports whether the callers that the place's note names may all have released.
+func (p Place) MayBeIdle() bool { return p.Granted && p.Note != nil && p.Note.MayIdle }
+
 // Sample is as much of a lock as one survey read. Places come and go while it reads.
 type Sample struct {
 	Places []Place
 	Unlisted
+}
+
+// WithoutIdle leaves out the places that may be idle, unless someone waits for them: an idle one would then have gone.
+func (s Sample) WithoutIdle() Sample {
+	waitedFor := map[string]bool{}
+	for _, place := range s.Places {
+		waitedFor[place.Key] = waitedFor[place.Key] || !place.Granted
+	}
+	s.Places = slices.DeleteFunc(slices.Clone(s.Places), func(place Place) bool { return place.MayBeIdle() && !waitedFor[place.Key] })
+	return s
 }
 
 // Occupancy lists the callers behind the sample.

@@ -8,8 +8,8 @@ import (
 	"github.com/zklease/zklease/internal/lock"
 )
 
-// A place may be idle only if its note says so, which makes a try wait for it. Within the time brief it
-// then goes, or takes that warning back, unless it is kept: its pod watches the lock, and no one else waits.
+// A place may be idle only if its note says so, which makes a try wait for it. It goes, or takes that warning
+// back, within the time brief of its grant. A kept place has that long from when its pod hears that someone waits.
 
 func (t *turn) canBeKept() bool { return t.mayIdle && t.state == granted && t.hasRoom() }
 

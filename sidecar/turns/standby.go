@@ -24,7 +24,7 @@ type standby struct {
 // isWorthStandingBy guesses whether to do that or to queue. The fuller the semaphore, the longer a wait is put up with.
 // So pods take what they can use while there is room, and otherwise settle on shares that make their waits equal.
 func (u *usage) isWorthStandingBy(claim *lock.Claim, now time.Time) bool {
-	if claim.Lock.Strict || u.turns == 0 || *u.hold >= brief || !claim.Deadline.IsZero() && claim.Deadline.Sub(now) < patience {
+	if claim.Lock.Strict || u.turns == 0 || claim.Permits != u.lastPermits || *u.hold >= brief || !claim.Deadline.IsZero() && claim.Deadline.Sub(now) < patience {
 		return false
 	}
 	if slices.ContainsFunc(u.joinable, func(t *turn) bool { return t.isKept() && t.servesAtOnce() && t.fits(claim) }) {

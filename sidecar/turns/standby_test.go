@@ -53,3 +53,11 @@ func TestAStandbyIsNotPassedByAnotherPodsCallerWhoCame50msLater(t *testing.T) {
 		}
 	})
 }
+
+func TestNoOneStandsByForPermitsOfAnotherNumber(t *testing.T) {
+	inBubble(t, lock.Definition{Type: lock.Semaphore, Permits: 100}, func(_ *testing.T, w *world) {
+		pod := w.newPod()
+		pod.reuse(onePermit, 20)
+		w.wantHolders(pod.ask(lock.Claim{Permits: 2}))
+	})
+}

@@ -12,8 +12,12 @@ import (
 // described. One that does neither is serving brief holds, one after another.
 func (q *Queue) Survey(ctx context.Context, def *lock.Definition, key string) (lock.Sample, error) {
 	sample, err := q.Queue.Survey(ctx, def, key)
+	if sample.Approximate {
+		// It costs too much to read again.
+		return sample.WithoutIdle(), err
+	}
 	doubtful := mayBeIdle(sample)
-	for pause := backToBack; pause < 4*window && len(doubtful) > 0 && !sample.Approximate && timing.Pause(ctx, pause); pause *= 4 {
+	for pause := backToBack; pause < 4*window && len(doubtful) > 0 && timing.Pause(ctx, pause); pause *= 4 {
 		later, err := q.Queue.Survey(ctx, def, key)
 		if err != nil {
 			break
@@ -26,7 +30,7 @@ func (q *Queue) Survey(ctx context.Context, def *lock.Definition, key string) (l
 
 func mayBeIdle(sample lock.Sample) (ids []string) {
 	for _, place := range sample.Places {
-		if place.Granted && place.Note != nil && place.Note.MayIdle {
+		if place.MayBeIdle() {
 			ids = append(ids, place.IDs[0])
 		}
 	}

@@ -32,6 +32,8 @@ type usage struct {
 	// lastContention is when a place last had to wait, or was waited for.
 	lastContention time.Time
 
+	// lastPermits is how many its newest place asked for, and so most likely its others.
+	lastPermits int
 	// fullness is the part of a semaphore that was last known to be in use.
 	fullness float64
 
@@ -141,6 +143,7 @@ func (u *usage) open(claim *lock.Claim, now time.Time) *rider {
 		older.full = older.full || claim.Lock.Type != lock.Semaphore && older.claim.Mode == claim.Mode
 	}
 	u.turns, u.joinable = u.turns+1, append(u.joinable, t)
+	u.lastPermits = claim.Permits
 	t.queueUp()
 	return t.join(claim, now)
 }

@@ -20,6 +20,9 @@ type request struct {
 	def   *definition
 	// isTry means that it outwaits an obstacle that is about to go, even past its deadline.
 	isTry bool
+	// graceEnds is when the obstacle with the blocker outwaited stops counting as transient.
+	outwaited zkformat.Node
+	graceEnds time.Time
 	// newestPermit is the last that a try saw at its first look. Later ones were granted after it came, so it does not outwait them.
 	newestPermit *zkformat.Node
 	arrival
@@ -136,13 +139,24 @@ func (r *request) refresh(ctx context.Context) error {
 	return err
 }
 
+// hasGrace reports whether an obstacle that seems about to go may still be believed. Each new blocker has a grace of its own.
+func (r *request) hasGrace(o *obstacle) bool {
+	if r.graceEnds.IsZero() || o.blocker != r.outwaited {
+		r.outwaited, r.graceEnds = o.blocker, time.Now().Add(lock.IdleGrace)
+	}
+	return time.Now().Before(r.graceEnds)
+}
+
 // await blocks until the obstacle has changed, or there is another reason to look again.
 func (r *request) await(ctx context.Context, o *obstacle, lookAgain <-chan struct{}) error {
 	deadline, verdict := r.claim.Deadline, lock.ErrBusy
-	if r.isTry && o.transient {
-		deadline, verdict = time.Now().Add(lock.IdleGrace), errNoAnswer
+	var expired, graceOver <-chan time.Time
+	if o.transient {
+		graceOver = time.After(time.Until(r.graceEnds))
 	}
-	var expired <-chan time.Time
+	if r.isTry && o.transient {
+		deadline, verdict = time.Time{}, errNoAnswer
+	}
 	if !deadline.IsZero() {
 		if !time.Now().Before(deadline) {
 			return r.gaveUp(lock.ErrBusy)
@@ -156,6 +170,7 @@ func (r *request) await(ctx context.Context, o *obstacle, lookAgain <-chan struc
 	case <-o.idleChanged:
 	case <-o.resized:
 	case <-lookAgain:
+	case <-graceOver:
 	case <-expired:
 		return r.gaveUp(lock.ErrBusy)
 	case <-ctx.Done():

@@ -198,7 +198,9 @@ func (r *request) awaitRecycling(ctx context.Context, site zkformat.Site) error 
 		if err != nil {
 			return err
 		}
-		if err := r.await(ctx, &obstacle{changed: changed, transient: true}, nil); err != nil {
+		worn := &obstacle{changed: changed}
+		worn.transient = r.hasGrace(worn)
+		if err := r.await(ctx, worn, nil); err != nil {
 			return err
 		}
 	}

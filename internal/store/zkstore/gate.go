@@ -115,7 +115,7 @@ func (r *request) judgeShortage(t *ticket, ahead []zkformat.Node, o *obstacle) e
 		wanted += max(o.note.Permits-1, 0)
 	}
 	short := len(permits) + wanted + t.missingPermits() - r.def.Permits
-	if o.passing = short <= 0; o.permitsChanged == nil {
+	if o.permitsChanged == nil {
 		o.permitsChanged = changed
 	}
 	if r.newestPermit == nil && len(permits) > 0 && r.isTry {

@@ -1,6 +1,7 @@
 package zkstore_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"testing"
@@ -85,6 +86,69 @@ func TestTicketsMadeInOneWriteHaveRisingTokensEvenIfItsReplyIsLost(t *testing.T)
 			}
 			if len(slices.Compact(writes)) == callers {
 				t.Error("each ticket took a write of its own")
+			}
+		})
+	}
+}
+
+func TestTriesAreBusyBehindWhatShouldHaveGoneButStays(t *testing.T) {
+	for name, stay := range map[string]func(*pod){
+		"an idle permit": func(p *pod) {
+			idle := &lock.Callers{MayIdle: true}
+			p.tree.newPod("dead").mustAcquire(lock.Claim{Permits: 3, Callers: func() *lock.Callers { return idle }})
+		},
+		"a barrier, and the pod's own waiter": func(p *pod) {
+			p.stall(zkformat.NewStem() + "lock-")
+			p.queue(lock.Claim{Permits: 1})
+			p.awaitChildren(p.Site("").Queue, 2)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newTree(t, lock.Definition{Type: lock.Semaphore, Permits: 3}).newPod("a")
+			stay(p)
+			first := make(chan error, 1)
+			try := func() error {
+				_, err := p.acquire(t.Context(), lock.Claim{Permits: 1, Deadline: time.Now()})
+				return err
+			}
+			go func() { first <- try() }()
+			// Later tries must not give it more time.
+			for later := time.Tick(100 * time.Millisecond); ; {
+				select {
+				case <-later:
+					go func() { _ = try() }()
+				case err := <-first:
+					if !errors.Is(err, lock.ErrBusy) {
+						t.Fatalf("got %v, want busy", err)
+					}
+					return
+				}
+			}
+		})
+	}
+}
+
+func TestATryDoesNotOutwaitItsOwnPodsWaiters(t *testing.T) {
+	for name, c := range map[string]struct {
+		def         lock.Definition
+		others, try lock.Claim
+	}{
+		"semaphore": {lock.Definition{Type: lock.Semaphore, Permits: 1}, lock.Claim{Permits: 1}, lock.Claim{Permits: 1}},
+		"reader":    {lock.Definition{Type: lock.ReadWrite}, lock.Claim{Mode: lock.Write}, lock.Claim{Mode: lock.Read}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newTree(t, c.def).newPod("a")
+			idle := &lock.Callers{MayIdle: true}
+			c.others.Callers = func() *lock.Callers { return idle }
+			p.mustAcquire(c.others)
+			p.queue(c.others)
+			p.awaitChildren(p.Site("").Queue, map[string]int{"semaphore": 1, "reader": 2}[name])
+			// An outwaiting try that runs out of time is not told that the lock is busy.
+			ctx, cancel := context.WithTimeout(t.Context(), lock.IdleGrace*9/10)
+			defer cancel()
+			c.try.Deadline = time.Now()
+			if _, err := p.acquire(ctx, c.try); !errors.Is(err, lock.ErrBusy) {
+				t.Fatalf("got %v, want busy", err)
 			}
 		})
 	}

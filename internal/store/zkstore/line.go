@@ -25,6 +25,8 @@ type line struct {
 
 	// The rest is guarded by Queue.mu.
 	waiting list.List
+	// wanted is the permits that they want. On another lock, which has none, it counts those that are not readers.
+	wanted int
 	// blocked is closed while the first is known to have something in its way, and stuck while that is not transient.
 	blocked, stuck chan struct{}
 	// tries counts the tickets to whom that difference matters, and lookAgain makes the first find it out.
@@ -45,6 +47,7 @@ type position struct {
 	queue   *Queue
 	element *list.Element
 	isTry   bool
+	wants   int
 	// first closes when no other is ahead of it.
 	first chan struct{}
 }
@@ -52,17 +55,21 @@ type position struct {
 // joinLine must be called in the order in which the tickets were made.
 func (r *request) joinLine(t *ticket, id lineID) *position {
 	q := r.queue
-	p := &position{queue: q, first: make(chan struct{})}
+	p := &position{queue: q, wants: max(r.claim.Permits, 1), first: make(chan struct{})}
+	if r.claim.Mode == lock.Read {
+		p.wants = 0
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if p.line = q.lines[id]; p.line == nil {
 		p.line = &line{id: id, blocked: make(chan struct{}), stuck: make(chan struct{}), lookAgain: make(chan struct{}, 1)}
 		q.lines[id] = p.line
 		close(p.first)
-	} else if r.claim.Mode != lock.Read && t.site.Leases == "" {
-		// The lock goes to this pod's earlier ticket, however soon the holder leaves.
+	} else if p.wanted+p.wants > r.def.Permits {
+		// The lock goes to this pod's earlier tickets, however soon its holders leave.
 		r.isTry = false
 	}
+	p.wanted += p.wants
 	p.element = p.waiting.PushBack(p)
 	if p.isTry = r.isTry; p.isTry {
 		p.tries++
@@ -84,6 +91,7 @@ func (p *position) leave() {
 	if p.isTry {
 		p.tries--
 	}
+	p.wanted -= p.wants
 	p.waiting.Remove(p.element)
 	if next := p.waiting.Front(); next == nil {
 		delete(p.queue.lines, p.id)
@@ -129,6 +137,7 @@ func (r *request) awaitFront(ctx context.Context, t *ticket, p *position) error 
 			if err := r.judge(t, p.listing, obstacle); err != nil {
 				return err
 			}
+			obstacle.transient = obstacle.transient && r.hasGrace(obstacle)
 		}
 		if alone || ahead < namesPerRead && ahead*namesPerRead > p.listing.Len() {
 			// No one is there to share this listing. Or the next change is likely a hand-over,
@@ -136,7 +145,7 @@ func (r *request) awaitFront(ctx context.Context, t *ticket, p *position) error 
 			p.listing = nil
 		}
 		r.queue.mu.Lock()
-		p.tell(!obstacle.passing, anyTry && !obstacle.transient)
+		p.tell(true, anyTry && !obstacle.transient)
 		r.queue.mu.Unlock()
 		if err := r.await(ctx, obstacle, p.lookAgain); err != nil {
 			return err
@@ -168,9 +177,7 @@ func (r *request) awaitFirst(ctx context.Context, p *position) error {
 		return err
 	}
 	if p.isTry {
-		if err := r.stayInLine(ctx, p, time.Now().Add(lock.IdleGrace), signal(&p.stuck)); err != nil {
-			return err
-		}
+		return r.stayInLine(ctx, p, time.Time{}, signal(&p.stuck))
 	}
 	return r.stayInLine(ctx, p, time.Time{}, signal(&p.blocked))
 }

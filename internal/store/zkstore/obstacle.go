@@ -20,9 +20,8 @@ type obstacle struct {
 	note    lock.Note
 	// The ticket looks again when any of these closes. Those that do not apply are nil.
 	changed, permitsChanged, idleChanged, resized <-chan struct{}
-	// transient means that it is about to go, and passing that the lock has room for the ticket even now.
-	// They are found out only on behalf of a try.
-	transient, passing bool
+	// transient means that it is about to go. That is found out only on behalf of a try.
+	transient bool
 }
 
 // findObstacle returns nil if there is none. It asks after the nodes of the line's

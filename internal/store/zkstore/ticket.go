@@ -105,7 +105,7 @@ func (t *ticket) Rivals() int { return t.rivals }
 
 // Describe implements lock.Grant.
 func (t *ticket) Describe() {
-	// What fails here is tried again with the other lasting tickets.
+	// It fails only if the node or the session is gone, which the holder learns anyway.
 	go func() { _ = t.tend() }()
 }
 

@@ -38,7 +38,7 @@ func Create(path string, data []byte, acl []zk.ACL, flags int32) Op {
 	return Op{kind: opCreate, path: path, data: data, acl: acl, flags: flags}
 }
 
-// Join makes an ephemeral, sequential node. No other Join under that parent has the same zxid.
+// Join makes an ephemeral, sequential node. No Join of another write under that parent has the same zxid.
 func Join(path string, data []byte, acl []zk.ACL) Op {
 	op := Create(path, data, acl, zk.FlagEphemeral|zk.FlagSequence)
 	op.joins = true
