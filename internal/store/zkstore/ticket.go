@@ -80,6 +80,8 @@ func (t *ticket) enqueued(nodePath string, zxid int64) {
 	t.ctx, t.lose = context.WithCancelCause(t.session.Context())
 	t.session.Pin()
 	t.uncharge = t.retain()
+	// It would keep the whole request in memory.
+	t.retain = nil
 	t.queue.mu.Lock()
 	defer t.queue.mu.Unlock()
 	t.queue.tickets[t] = struct{}{}
