@@ -78,6 +78,10 @@ var habits = []habit{
 	{[]int{0, 2}, 1, func(c *caller) { c.burst(3, func(c *caller) { c.reuse(want{Name: "kept-pool", Permits: 1}) }) }},
 	{[]int{1, 3}, 1, (*caller).intrude},
 	{[]int{0, 1, 2}, 1, (*caller).takeSeveralKeys},
+	// These have their tickets made in one write.
+	{[]int{2}, 1, func(c *caller) {
+		c.pause(time.Second).burst(6, func(c *caller) { c.use(0, patient, want{Name: "strict"}) })
+	}},
 	// These take the plain path.
 	{[]int{0, 3}, 3, func(c *caller) { c.use(100*time.Millisecond, patient, want{Name: "resized", Permits: 1}) }},
 	{busyPods, 1, func(c *caller) { c.pause(time.Second).use(50*time.Millisecond, c.anyWait(), want{Name: "strict"}) }},
