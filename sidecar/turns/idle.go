@@ -21,14 +21,18 @@ func (t *turn) awaitsCaller(now time.Time) bool {
 	return t.isKept() || t.usage.gap < backToBack && t.takesRiders(now)
 }
 
+// awaitsWrite reports whether the pod is about to queue again. That is worth keeping others waiting only where it saves a quorum write.
+func (t *turn) awaitsWrite(now time.Time) bool {
+	return t.usage.gap < backToBack/8 && !t.usage.takesRiders(now) && t.claim.Lock.Backend() == lock.InZooKeeper
+}
+
 // idleUntil is when an idle place is given back.
 func (t *turn) idleUntil(now time.Time) time.Time {
 	u := t.usage
 	switch {
 	case t.isKept():
 		return t.idleSince.Add(window)
-	// Others wait for a contended lock, so its delete waits only for a write that is sure to come at once.
-	case t.awaitsCaller(now), !u.isContended(now), u.gap < backToBack/8 && !u.takesRiders(now):
+	case t.awaitsCaller(now), !u.isContended(now), t.awaitsWrite(now):
 		return earlier(t.idleSince.Add(backToBack), t.exposed.Add(brief))
 	}
 	return now
@@ -58,6 +62,8 @@ func (t *turn) review(now time.Time) {
 	if len(t.holding) == 0 {
 		t.usage.queue.idle[t] = struct{}{}
 		if !t.reviewAt(t.idleUntil(now), now) {
+			// No one came, so the next place should not count on it.
+			t.usage.gap = max(t.usage.gap, min(now.Sub(t.idleSince), backToBack))
 			t.leave()
 		}
 	} else if !t.reviewAt(t.warnsUntil(), now) {

@@ -226,11 +226,12 @@ func (t *turn) removeHolder(holder *rider) (release bool) {
 		t.state = granted
 	}
 	t.takeStandby(now)
-	t.serve(now)
-	if release = len(t.holding) == 0 && !t.mayIdle; release {
+	if len(t.holding)+len(t.waiting) == 0 && (!t.mayIdle || !now.Before(t.idleUntil(now))) {
 		t.end()
+		return true
 	}
-	return release
+	t.serve(now)
+	return false
 }
 
 func (t *turn) removeWaiter(waiter *rider) {
