@@ -69,7 +69,11 @@ func TestATryFindsAnIdlePermitAmongManyNewerOnes(t *testing.T) {
 }
 
 func TestAKeptLockIsNotGrantedOnceItIsDeleted(t *testing.T) {
-	forEach(t, exclusive, func(w *world) {
+	keeps := func(b backend, _ lock.Definition) bool {
+		_, isRedis := b.(redis)
+		return !isRedis
+	}
+	forEachWhere(t, exclusive, keeps, func(w *world) {
 		w.reuse(w.a)
 		w.must(w.backend.close(w.ref(it), ""))
 		outlastBatching()

@@ -108,7 +108,7 @@ func (r *request) advance(ctx context.Context, t *ticket) error {
 	if t.alone && t.permitsInUse+r.claim.Permits <= r.def.Permits {
 		r.arrived()
 	} else {
-		position := r.joinLine(t, lineID{session: t.session, queue: t.site.Queue})
+		position := r.joinLine(lineID{session: t.session, queue: t.site.Queue})
 		r.arrived()
 		if err := r.awaitFront(ctx, t, position); err != nil {
 			return err

@@ -53,7 +53,7 @@ type position struct {
 }
 
 // joinLine must be called in the order in which the tickets were made.
-func (r *request) joinLine(t *ticket, id lineID) *position {
+func (r *request) joinLine(id lineID) *position {
 	q := r.queue
 	p := &position{queue: q, wants: max(r.claim.Permits, 1), first: make(chan struct{})}
 	if r.claim.Mode == lock.Read {

@@ -18,7 +18,7 @@ func (r *request) takePermits(ctx context.Context, t *ticket) error {
 		switch {
 		case isStale(err) && r.def.IsOutdated():
 			// The semaphore may have shrunk.
-			err = r.awaitFront(ctx, t, r.joinLine(t, lineID{only: t}))
+			err = r.awaitFront(ctx, t, r.joinLine(lineID{only: t}))
 		case isStale(err):
 			err = r.stale()
 		case errors.Is(err, zk.ErrNoNode):
