@@ -96,8 +96,12 @@ func (t *turn) reviewAt(due, now time.Time) bool {
 
 // leave ends a granted turn, and gives its place back in the background.
 func (t *turn) leave() {
-	q := t.usage.queue
 	t.end()
+	t.releaseInBackground()
+}
+
+func (t *turn) releaseInBackground() {
+	q := t.usage.queue
 	q.leaving[t] = struct{}{}
 	go func() {
 		// There is no one to report to, and a queue completes a release whatever happens.
@@ -131,7 +135,7 @@ func (u *usage) watchIfReused(def *lock.Definition, interval time.Duration, now 
 		defer q.mu.Unlock()
 		now := time.Now()
 		if u.watching = false; keeping {
-			u.lastContention, u.fullness = now, 1
+			u.noteContention(now)
 		}
 		for _, t := range u.joinable {
 			t.exposed = now

@@ -77,7 +77,7 @@ func (r *rider) leave(outOfTime bool) error {
 	if !timing.Fired(r.called) {
 		t.removeWaiter(r)
 	} else if t.grant != nil && t.removeHolder(r) {
-		go func() { _ = t.grant.Release(context.Background()) }()
+		t.releaseInBackground()
 	}
 	ended := t.grant == nil && t.state != queued
 	t.usage.queue.mu.Unlock()

@@ -43,8 +43,11 @@ func (u *usage) standBy(claim *lock.Claim, now time.Time) *standby {
 
 // takeStandby gives an idle turn the caller who has stood by longest, of those that it may serve.
 func (t *turn) takeStandby(now time.Time) {
+	if !t.servesAtOnce() {
+		return
+	}
 	u := t.usage
-	if at := slices.IndexFunc(u.standbys, func(s *standby) bool { return t.admits(s.claim, s.arrived) }); at >= 0 && t.servesAtOnce() {
+	if at := slices.IndexFunc(u.standbys, func(s *standby) bool { return t.admits(s.claim, s.arrived) }); at >= 0 {
 		s := u.standbys[at]
 		u.standbys, s.rider = slices.Delete(u.standbys, at, at+1), t.join(s.claim, now)
 		close(s.called)

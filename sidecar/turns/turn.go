@@ -110,7 +110,7 @@ func (t *turn) answer(grant lock.Grant, err error) bool {
 	now := time.Now()
 	u.noteServed(t.opened)
 	if grant.Rivals() > 0 {
-		u.lastContention, u.fullness = now, 1
+		u.noteContention(now)
 	}
 	t.state, t.exposed, u.lastGrant = granted, now, now
 	t.takeShare(now)

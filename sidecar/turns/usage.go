@@ -102,6 +102,8 @@ func (u *usage) noteEnd(now time.Time) {
 	}
 }
 
+func (u *usage) noteContention(now time.Time) { u.lastContention, u.fullness = now, 1 }
+
 func (u *usage) isContended(now time.Time) bool { return now.Sub(u.lastContention) < window }
 
 // choose returns a turn for the claim to join, if there is one.
